@@ -1,0 +1,1 @@
+"""Control a nonlinear system with SDRE feedback while learning its equation."""
