@@ -1,0 +1,108 @@
+"""LU factors of A − shift·I, by the method that suits the structure of A."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+from scipy.sparse.linalg import splu
+
+from ..checks import Array, Matrix
+from .bands import Band, as_band
+
+
+class Factors(ABC):
+    """LU factors of A − shift·I. Raises `numpy.linalg.LinAlgError` if that is singular."""
+
+    is_complex: bool
+
+    def solve(self, b: Array, transpose: bool = False) -> Array:
+        """Return x with (A − shift·I) x = b, or with the plain transpose of that matrix.
+
+        b has shape (n,) or (n, k), and x has the same shape.
+        """
+        if b.dtype.kind == "c" and not self.is_complex:
+            return self._solve(b.real, transpose) + 1j * self._solve(b.imag, transpose)
+        return self._solve(b, transpose)
+
+    @abstractmethod
+    def _solve(self, b: Array, transpose: bool) -> Array: ...
+
+
+def _check(info: int) -> None:
+    if info:
+        raise np.linalg.LinAlgError("The shifted matrix is singular.")
+
+
+class DenseFactors(Factors):
+    def __init__(self, A: Array, shift: complex) -> None:
+        self.is_complex = isinstance(shift, complex)
+        shifted = np.array(A, complex if self.is_complex else float, order="F")
+        shifted.ravel("K")[:: len(A) + 1] -= shift
+        getrf = lapack.zgetrf if self.is_complex else lapack.dgetrf
+        self.lu, self.pivots, info = getrf(shifted, overwrite_a=True)
+        _check(info)
+
+    def _solve(self, b: Array, transpose: bool) -> Array:
+        getrs = lapack.zgetrs if self.is_complex else lapack.dgetrs
+        return getrs(self.lu, self.pivots, b, transpose)[0]
+
+
+class BandFactors(Factors):
+    def __init__(self, band: Band, shift: complex) -> None:
+        self.is_complex = isinstance(shift, complex)
+        self.band = band
+        n, width = band.data.shape
+        self.tridiagonal = band.lower == band.upper == 1 and n > 2
+        if self.tridiagonal:
+            above, diagonal, below = band.data.T
+            gttrf = lapack.zgttrf if self.is_complex else lapack.dgttrf
+            *self.lu, info = gttrf(below[:-1], diagonal - shift, above[1:])
+        else:
+            # Row exchanges fill `lower` more diagonals.
+            shifted = np.zeros((n, band.lower + width), complex if self.is_complex else float)
+            shifted[:, band.lower :] = band.data
+            shifted[:, band.lower + band.upper] -= shift
+            gbtrf = lapack.zgbtrf if self.is_complex else lapack.dgbtrf
+            *self.lu, info = gbtrf(shifted.T, band.lower, band.upper, overwrite_ab=True)
+        _check(info)
+
+    def _solve(self, b: Array, transpose: bool) -> Array:
+        band = self.band
+        if band.order is not None:
+            b = b[band.order]
+        if self.tridiagonal:
+            gttrs = lapack.zgttrs if self.is_complex else lapack.dgttrs
+            x = gttrs(*self.lu, b, "T" if transpose else "N")[0]
+        else:
+            gbtrs = lapack.zgbtrs if self.is_complex else lapack.dgbtrs
+            x = gbtrs(self.lu[0], band.lower, band.upper, b, self.lu[1], transpose)[0]
+        if band.order is not None:
+            x[band.order] = x.copy()
+        return x
+
+
+class SparseFactors(Factors):
+    def __init__(self, A: Matrix, shift: complex) -> None:
+        self.is_complex = isinstance(shift, complex)
+        shifted = sparse.csc_array(A - shift * sparse.eye_array(A.shape[0], format="csc"))
+        try:
+            # Stencils have a symmetric pattern, on which this ordering halves the fill.
+            self.lu = splu(shifted, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.01)
+        except RuntimeError as error:
+            raise np.linalg.LinAlgError("The shifted matrix is singular.") from error
+
+    def _solve(self, b: Array, transpose: bool) -> Array:
+        return self.lu.solve(b, "T" if transpose else "N")
+
+
+def factorize(A: Matrix, shift: complex = 0.0) -> Factors:
+    """Return the LU factors of A − shift·I, for a real (n, n) matrix, dense or sparse.
+
+    The cost is linear in n if A is banded, with or without periodic corners.
+    """
+    shift = complex(shift) if shift.imag else float(shift.real)
+    if isinstance(A, np.ndarray):
+        return DenseFactors(A, shift)
+    band = as_band(A)
+    return SparseFactors(A, shift) if band is None else BandFactors(band, shift)

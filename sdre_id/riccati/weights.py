@@ -1,0 +1,84 @@
+"""The weights of the cost ∫ (xᵀQx + uᵀRu) dt, as users give them and as the solvers take them."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from .. import checks
+from ..checks import Array, Matrix
+from ..errors import InputError
+
+ROUNDING = 1e-10
+"""Asymmetry or a negative eigenvalue of this relative size is put down to rounding."""
+
+DENSE_UP_TO = 40
+"""States up to which a dense weight is quicker to apply than a sparse one."""
+
+
+def symmetric(name: str, value: Any, size: int) -> Matrix:
+    """Return a symmetric (size, size) matrix from a number, a diagonal or a matrix."""
+    if not sparse.issparse(value) or value.shape != (size, size):
+        value = checks.array(name, value)
+        if value.size == 1 or value.shape in ((size,), (size, 1), (1, size)):
+            diagonal = np.broadcast_to(value.ravel(), size)
+            if size <= DENSE_UP_TO:
+                return np.diag(diagonal)
+            return sparse.dia_array((diagonal[None].copy(), [0]), shape=(size, size))
+    matrix = checks.square(name, value, size)
+    asymmetry = abs(matrix - matrix.T).max()
+    if asymmetry > ROUNDING * abs(matrix).max():
+        raise InputError(
+            f"{name} differs from its transpose by up to {asymmetry:.3g}; pass a symmetric "
+            f"matrix, such as ({name} + {name}.T) / 2."
+        )
+    matrix = (matrix + matrix.T) / 2
+    return checks.dense(matrix) if size <= DENSE_UP_TO else matrix
+
+
+def diagonal_of(Q: Matrix) -> Array | None:
+    """Return the diagonal of Q, of shape (n,), or None if Q has entries off it."""
+    diagonal = Q.diagonal()
+    entries = np.count_nonzero(Q) if isinstance(Q, np.ndarray) else Q.count_nonzero()
+    return diagonal if entries == np.count_nonzero(diagonal) else None
+
+
+def state_weight(Q: Any, n: int, *, name: str = "Q") -> Matrix:
+    """Return a positive semidefinite (n, n) copy of Q, which is sparse if Q is large and sparse.
+
+    Q may be a number (that multiple of the identity), the n diagonal entries, or a matrix.
+    """
+    Q = symmetric(name, Q, n)
+    lowest, slack = Q.diagonal().min(), ROUNDING * abs(Q.diagonal()).max()
+    if lowest < -slack:
+        raise InputError(f"{name} has the diagonal entry {lowest:g}; pass weights of zero or more.")
+    if diagonal_of(Q) is None and not _definite(Q, ROUNDING * abs(Q).sum(axis=0).max()):
+        raise InputError(
+            f"{name} has a negative eigenvalue, so some states would lower the cost; pass a "
+            "positive semidefinite matrix, such as C.T @ C."
+        )
+    return Q
+
+
+def _definite(Q: Matrix, slack: float) -> bool:
+    """Say whether Q + slack·I is positive definite, that is, has only positive pivots."""
+    try:
+        if isinstance(Q, np.ndarray):
+            np.linalg.cholesky(Q + slack * np.eye(len(Q)))
+            return True
+        shifted = sparse.csc_array(Q + slack * sparse.eye_array(Q.shape[0]))
+        lu = splu(shifted, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+    except (np.linalg.LinAlgError, RuntimeError):
+        return False
+    return bool((lu.perm_r == lu.perm_c).all() and (lu.U.diagonal() > 0).all())
+
+
+def input_weight(R: Any, m: int, *, name: str = "R") -> Array:
+    """Return a dense, positive definite (m, m) copy of R, given in any form that Q may have."""
+    R = checks.dense(symmetric(name, R, m))
+    if not _definite(R, 0):
+        lowest = np.linalg.eigvalsh(R)[0]
+        found = f"is {lowest:g}" if m == 1 else f"has the eigenvalue {lowest:.3g}"
+        raise InputError(f"{name} {found}; pass a positive number or a positive definite matrix.")
+    return R
