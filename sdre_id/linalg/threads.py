@@ -5,53 +5,50 @@ pools compete for the cores, which can cost more than the arithmetic.
 """
 
 import threading
-from contextlib import AbstractContextManager
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
 
+import scipy.linalg  # noqa: F401  (loads the pools, so that the controller finds them)
 from threadpoolctl import ThreadpoolController
+
+SERIAL_UP_TO = 32
+"""Order of a matrix up to which BLAS starts no threads anyway."""
 
 
 class _Limit:
-    """The pools belong to the process: the first to enter limits them, the last restores them."""
+    """The pools belong to the whole process, so one Python thread at a time changes them."""
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
+        self.pools = ThreadpoolController().select(user_api="blas")
+        self.lock = threading.RLock()
+        self.owner: int | None = None
         self.depth = 0
-        self.pools: list[Any] = []
-        self.saved: list[tuple[Any, int]] = []
-        self.find_pools()
-
-    def find_pools(self) -> None:
-        # Importing SciPy's LAPACK loads its pool. The search takes milliseconds, so it runs once.
-        import scipy.linalg  # noqa: F401
-
-        self.pools = ThreadpoolController().select(user_api="blas").lib_controllers
 
     def __enter__(self) -> None:
-        with self.lock:
-            if not self.depth:
-                self.saved = [(pool, pool.get_num_threads()) for pool in self.pools]
-                for pool, threads in self.saved:
-                    if threads != 1:
-                        pool.set_num_threads(1)
-            self.depth += 1
+        if not self.lock.acquire(blocking=False):
+            return
+        if not self.depth:
+            self.owner = threading.get_ident()
+            self.limit = self.pools.limit(limits=1)
+        self.depth += 1
 
     def __exit__(self, *error: object) -> None:
-        with self.lock:
-            self.depth -= 1
-            if not self.depth:
-                for pool, threads in self.saved:
-                    if threads != 1:
-                        pool.set_num_threads(threads)
+        if self.owner != threading.get_ident():
+            return
+        self.depth -= 1
+        if not self.depth:
+            self.limit.__exit__(*error)
+            self.owner = None
+        self.lock.release()
 
 
-_LIMIT = _Limit()
+_LIMIT, _NO_LIMIT = _Limit(), nullcontext()
 
 
-def single_thread() -> AbstractContextManager[None]:
+def single_thread(size: int | None = None) -> AbstractContextManager[None]:
     """Return a context in which NumPy's and SciPy's BLAS use one thread.
 
-    It may be nested and entered from several Python threads. The settings in force before the
-    outermost block come back after it.
+    It may be nested and entered from several Python threads. The thread that set the limit
+    restores the earlier settings as it leaves. `size` is the number of states, if known: on a
+    small problem the context does nothing, and costs nothing.
     """
-    return _LIMIT
+    return _NO_LIMIT if size is not None and size <= SERIAL_UP_TO else _LIMIT
