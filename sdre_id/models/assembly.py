@@ -1,0 +1,135 @@
+"""Fast evaluation of all the string terms of a library at once."""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..checks import Array, Matrix
+from .grid import Grid
+from .stencils import derivative
+from .terms import StencilTerm
+
+
+class Assembly:
+    """The terms F_j = x^p_j ∘ (D_j x + g_j + G_j u), where g and G come from the boundaries.
+
+    Terms that share a derivative share its stencil. Every sum over the terms is then a sum over
+    the few distinct derivatives, Σ_d diag(w_d) D_d, with polynomials w_d of x.
+    """
+
+    def __init__(self, terms: Sequence[StencilTerm], grid: Grid, order: int | str) -> None:
+        identity = ((0,) * len(grid.axes),)
+        distinct = list(dict.fromkeys([identity, *(term.derivative for term in terms)]))
+        self._stencils: list[Any] = [
+            reduce(add, (derivative(grid, orders, order if any(orders) else 2) for orders in parts))
+            for parts in distinct
+        ]
+        self._which = np.array([distinct.index(term.derivative) for term in terms])
+        self._power = np.array([term.power for term in terms])
+        self._degree = int(self._power.max())
+        self._spectral = order == "spectral"
+        if not self._spectral:
+            self._stacked = sparse.vstack([s.matrix for s in self._stencils], format="csr")
+        self._patterns: dict[bytes, tuple[Array, Array, Array]] = {}
+
+        ends = [end for axis in grid.axes for end in axis.ends]
+        self.inputs = max((end.input + 1 for end in ends if end.input is not None), default=0)
+        self._g = self._G = None
+        if not all(end.homogeneous for end in ends):
+            sides = np.array([stencil.ends for stencil in self._stencils])
+            self._g = sides @ [end.value for end in ends]
+            acts = [[end.input == k for k in range(self.inputs)] for end in ends]
+            self._G = sides @ np.array(acts) if self.inputs else None
+
+    def columns(self, x: Array, u: Array | None) -> Array:
+        """Return every F_j, shape (..., terms, n), for x of shape (..., n)."""
+        powers, derivatives = self._powers(x), self._derivatives(x, u)
+        return powers.take(self._power, axis=-2) * derivatives.take(self._which, axis=-2)
+
+    def table(self, coefficients: Array) -> Array:
+        """Arrange the terms' coefficients by derivative (rows) and power (columns)."""
+        table = np.zeros((len(self._stencils), self._degree + 1))
+        table[self._which, self._power] = coefficients
+        return table
+
+    def rate(self, table: Array, x: Array, u: Array | None) -> Array:
+        """Return Σ μ_j F_j, shape (n,)."""
+        return np.einsum("dn,dn->n", table @ self._powers(x), self._derivatives(x, u))
+
+    def matrix(self, table: Array, x: Array) -> Matrix:
+        """Return A(x)."""
+        powers = self._powers(x)
+        weights = table @ powers
+        if self._g is not None:  # xᵖ g = (xᵖ⁻¹ g) x belongs on the diagonal
+            weights[0] += (table[:, 1:] @ powers[:-1] * self._g).sum(axis=0)
+        return self._combine(table, weights)
+
+    def jacobian(self, table: Array, x: Array, u: Array | None) -> Matrix:
+        """Return ∂(Σ μ_j F_j)/∂x."""
+        powers = self._powers(x)
+        weights = table @ powers
+        slopes = (table[:, 1:] * np.arange(1, self._degree + 1)) @ powers[:-1]
+        weights[0] += np.einsum("dn,dn->n", slopes, self._derivatives(x, u))
+        return self._combine(table, weights)
+
+    def input_matrix(self, table: Array, x: Array) -> Array:
+        """Return the (n, inputs) part of B(x) that acts through the boundaries."""
+        assert self._G is not None
+        return np.einsum("dn,dnm->nm", table @ self._powers(x), self._G)
+
+    def constant(self, table: Array) -> Array | None:
+        """Return the part of c that the boundary values give, if there is one."""
+        return None if self._g is None or not self._g.any() else table[:, 0] @ self._g
+
+    def _powers(self, x: Array) -> Array:
+        powers = np.empty((*x.shape[:-1], self._degree + 1, x.shape[-1]))
+        powers[..., 0, :] = 1
+        for p in range(self._degree):
+            np.multiply(powers[..., p, :], x, out=powers[..., p + 1, :])
+        return powers
+
+    def _derivatives(self, x: Array, u: Array | None) -> Array:
+        n = x.shape[-1]
+        if self._spectral:
+            return np.stack([x, *(stencil(x) for stencil in self._stencils[1:])], axis=-2)
+        flat = self._stacked @ x if x.ndim == 1 else (self._stacked @ x.reshape(-1, n).T).T
+        result = flat.reshape(*x.shape[:-1], len(self._stencils), n)
+        if self._g is not None:
+            result = result + self._g
+        if self._G is not None and u is not None:
+            result = result + np.einsum("dnm,...m->...dn", self._G, u[..., : self.inputs])
+        return result
+
+    def _combine(self, table: Array, weights: Array) -> Matrix:
+        """Return Σ_d diag(weights[d]) D_d, with no wider a band than the terms in use need."""
+        used = table.any(axis=1)
+        used[0] = True
+        n = weights.shape[1]
+        if self._spectral:
+            result = np.diag(weights[0])
+            for d in np.flatnonzero(used)[1:]:
+                result += weights[d, :, None] * self._stencils[d].matrix
+            return result
+        if used.tobytes() not in self._patterns:
+            if len(self._patterns) == 4:  # estimated models may visit many subsets
+                self._patterns.clear()
+            self._patterns[used.tobytes()] = self._pattern(used)
+        offsets, bands, to_columns = self._patterns[used.tobytes()]
+        by_row = np.einsum("dn,dkn->kn", weights[used], bands)
+        return sparse.dia_array((by_row.take(to_columns), offsets), shape=(n, n))
+
+    def _pattern(self, used: Array) -> tuple[Array, Array, Array]:
+        """Return the offsets, bands[d, k, i] = D_d[i, i + offsets[k]], and their DIA order."""
+        entries = [self._stencils[d].matrix.tocoo() for d in np.flatnonzero(used)]
+        offsets = np.unique(np.concatenate([np.unique(D.col - D.row) for D in entries]))
+        n = entries[0].shape[0]
+        bands = np.zeros((len(entries), len(offsets), n))
+        for band, D in zip(bands, entries, strict=True):
+            band[np.searchsorted(offsets, D.col - D.row), D.row] = D.data
+        # DIA stores an entry under its column. Rows that wrap round hold zeros, as DIA wants.
+        rows = (np.arange(n) - offsets[:, None]) % n
+        return offsets.astype(np.int32), bands, rows + n * np.arange(len(offsets))[:, None]

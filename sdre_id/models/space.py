@@ -1,0 +1,50 @@
+"""The state space that libraries and models share, and the reading of arrays that live on it."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import checks
+from ..checks import Array
+from ..errors import InputError
+from .grid import Grid
+
+
+class Space:
+    """n states, which may be the unknowns of a grid.
+
+    Attributes:
+        states: n, or None for a model that is made of functions alone.
+        grid: The `Grid`, or None for an ODE.
+    """
+
+    def __init__(self, states: int | None, grid: Grid | None) -> None:
+        if grid is not None and not isinstance(grid, Grid):
+            raise InputError(f"grid is {grid!r}; pass a Grid, such as Grid((0, 1), points=101).")
+        if states is not None:
+            states = checks.count("states", states)
+        if grid is not None and states not in (None, grid.size):
+            raise InputError(f"states is {states}, but the grid has {grid.size}; leave it out.")
+        self.grid = grid
+        self.states = states if grid is None else grid.size
+
+    def state(self, x: ArrayLike, name: str = "x") -> Array:
+        """Return a checked copy of one state, shape (n,). It may come with its Dirichlet ends."""
+        x = checks.array(name, x)
+        if x.shape == (self.states,):
+            return x
+        if self.grid is not None:
+            x = self.grid.unknowns(name, x[:, 0] if x.ndim == 2 and x.shape[1] == 1 else x)
+        return checks.vector(name, x, self.states)
+
+    def input_matrix(self, B: ArrayLike, name: str = "B", states: int | None = None) -> Array:
+        """Return a checked copy of B, shape (n, m). Its columns may have their Dirichlet ends."""
+        B = checks.array(name, B)
+        if self.grid is not None and B.ndim and len(B) != self.states:
+            for columns in (B[None], np.moveaxis(B, -1, 0)):  # one profile, or one for each input
+                try:
+                    profiles = self.grid.unknowns(name, columns)
+                except InputError:
+                    continue
+                if profiles.ndim == 2:
+                    return profiles.T.copy()
+        return checks.input_matrix(name, B, states or self.states)
