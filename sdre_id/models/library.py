@@ -93,15 +93,22 @@ class Library(Space):
         space = f"states={self.states}" if self.grid is None else f"grid={self.grid}"
         return f"Library({list(self.names)}, {space})"
 
+    def __contains__(self, name: Any) -> bool:
+        return self._find(name) is not None
+
     def index(self, name: str) -> int:
         """Return the position of a term, however its name is spelt."""
-        if name in self.names:
-            return self.names.index(name)
+        if (position := self._find(name)) is None:
+            raise InputError(f"The library has no term {name!r}; use one of {list(self.names)}.")
+        return position
+
+    def _find(self, name: Any) -> int | None:
         with contextlib.suppress(ValueError):  # not a term, or not one of ours
-            if isinstance(name, str):
-                term = parse(name, len(self.grid.axes)) if self.grid else None
-                return self._meanings.index(_meaning(term) if term else name.strip())
-        raise InputError(f"The library has no term {name!r}; use one of {list(self.names)}.")
+            if isinstance(name, str) and name.strip() in self.names:
+                return self.names.index(name.strip())
+            if isinstance(name, str) and self.grid:
+                return self._meanings.index(_meaning(parse(name, len(self.grid.axes))))
+        return None
 
     def by_name(self, what: str, values: Mapping[str, float] | None) -> dict[str, float]:
         """Return a checked copy of numbers given by term, under the library's own spelling."""

@@ -1,5 +1,6 @@
 """A system x' = A(x) x + B(x) u + c."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -74,6 +75,24 @@ class Model(Space):
             raise InputError(f"{self.name} is made of functions alone; pass states= to Model.")
         # Any state shows the shape. This one avoids the usual singular points, such as 0 and 1.
         return self._input_part(np.linspace(0.3, 0.4, self.states)).shape[1]
+
+    def sized(self, states: int) -> "Model":
+        """Return this model with `states` filled in, if its functions left that open."""
+        if self.states is not None:
+            return self
+        other = copy.copy(self)
+        other.states = states
+        return other
+
+    def controlled(self) -> "Model":
+        """Return this model, after a check that it has an input."""
+        if not self.inputs:
+            raise InputError("B is missing, so the system has no input; pass B, of shape (n, m).")
+        return self
+
+    def input(self, u: ArrayLike, states: int, name: str = "u") -> Array:
+        """Return a checked copy of one input, shape (m,), for a state of that length."""
+        return checks.vector(name, u, self.sized(states).inputs)
 
     @property
     def depends_on_state(self) -> bool:

@@ -36,6 +36,11 @@ class Space:
             x = self.grid.unknowns(name, x[:, 0] if x.ndim == 2 and x.shape[1] == 1 else x)
         return checks.vector(name, x, self.states)
 
+    def profile(self, values: ArrayLike, name: str) -> Array:
+        """Return a checked state, shape (n,), where one number stands for a constant profile."""
+        values = checks.array(name, values)
+        return self.state(np.full(self.states or 1, values) if values.ndim == 0 else values, name)
+
     def input_matrix(self, B: ArrayLike, name: str = "B", states: int | None = None) -> Array:
         """Return a checked copy of B, shape (n, m). Its columns may have their Dirichlet ends."""
         B = checks.array(name, B)

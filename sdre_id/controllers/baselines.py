@@ -1,0 +1,48 @@
+"""What SDRE feedback is compared with."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import checks
+from ..checks import Array
+from ..problems import Problem
+from .sdre import SDREController
+
+
+class LQRController(SDREController):
+    """The fixed gain, shape (m, n), of the model's linearisation at the origin.
+
+    It takes the arguments of `SDREController`.
+    """
+
+    name = "LQR"
+
+    def _feedback(self, x: Array) -> Array:
+        origin = np.zeros(len(x))
+        A, B = self.model.matrices(origin)
+        if self.gain is None:
+            self.gain = self._solve(A, B, origin)
+        return self._input(A, B, self.gain, x)
+
+
+class NoControl:
+    """Returns zero for each of its `inputs`."""
+
+    name = "no control"
+
+    def __init__(self, inputs: int = 1) -> None:
+        self.inputs = checks.count("inputs", inputs)
+
+    @classmethod
+    def from_problem(cls, problem: Problem) -> Self:
+        """Return the controller with the problem's number of inputs."""
+        return cls(problem.model.inputs)
+
+    def reset(self, keep_model: bool = False) -> None:
+        """Do nothing, since there is no memory."""
+
+    def step(self, x: ArrayLike, t: float | None = None, applied: ArrayLike | None = None) -> Array:
+        """Return zeros, shape (m,)."""
+        return np.zeros(self.inputs)

@@ -1,0 +1,195 @@
+"""Algorithm 2: SDRE feedback on a model that is learnt on the way."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import checks
+from ..checks import Array
+from ..errors import InputError, RiccatiError
+from ..identification import Identifier, Posterior, PublishedIdentifier, WeakFormIdentifier
+from ..linalg import single_thread
+from ..models import Library, LibraryModel
+from ..models.model import zeros
+from ..problems import Problem
+from .laws import integrator_gain
+from .sdre import SDREController
+
+
+class OnlineRLController(SDREController):
+    """Learns the coefficients of x' = Σ μ_j F_j(x, u) + B u while it steers.
+
+    Args:
+        library: The `Library` of the p candidate terms F_j.
+        B: The inputs whose gain is known, shape (n, m). Leave it out if the inputs act only
+            through terms or boundaries.
+        prior: A `Posterior`, or {name: (mean, std)} for some of the terms.
+        signs: {name: 1 or -1} for coefficients whose sign is known.
+        probe: The amplitude of a random ± signal on every input, which helps to tell terms apart.
+        seed: The seed of that signal.
+        identifier: An `Identifier` to use in place of the weak form.
+        options: `R`, `dt` and the other options of `SDREController`.
+    """
+
+    name = "online"
+    model: LibraryModel
+
+    def __init__(
+        self,
+        library: Library,
+        B: Any = None,
+        *,
+        prior: Any = None,
+        signs: Mapping[str, int] | None = None,
+        probe: float = 0.0,
+        seed: int = 0,
+        identifier: Identifier | None = None,
+        **options: Any,
+    ) -> None:
+        B = _known_inputs(library, B)
+        if identifier is not None and (prior is not None or signs is not None):
+            raise InputError("prior and signs belong to the identifier; pass them to yours.")
+        self.identifier = identifier or WeakFormIdentifier(library, B, prior=prior, signs=signs)
+        self.probe = checks.positive("probe", probe, zero=True)
+        self.seed = checks.count("seed", seed, 0)
+        super().__init__(library.model(self.posterior.mean, B), **options)
+
+    @classmethod
+    def from_problem(cls, problem: Problem, **options: Any) -> Self:
+        """Return the controller for a problem's library, B and cost. It reads no coefficients."""
+        return cls(problem.library, problem.B, **(cls._settings(problem) | options))
+
+    @classmethod
+    def as_published(
+        cls,
+        library: Library | Problem,
+        B: Any = None,
+        *,
+        prior: Any = None,
+        sigma: float | None = 1e-3,
+        tol_mu: float = 1e-5,
+        law: str = "current",
+        **options: Any,
+    ) -> Self:
+        """Return the slides' method, for a library and B or for a problem.
+
+        It regresses the implicit Euler residual with noise `sigma`, from a prior with mean 1 on
+        `y_xx`, 0 elsewhere and variance 2e5, until no coefficient moves by `tol_mu`.
+        """
+        if isinstance(library, Problem):
+            options = cls._settings(library) | options
+            library, B = library.library, library.B if B is None else B
+        assert not isinstance(library, Problem)
+        B = _known_inputs(library, B)
+        identifier = PublishedIdentifier(library, B, prior=prior, sigma=sigma, tol_mu=tol_mu)
+        controller = cls(library, B, identifier=identifier, law=law, **options)
+        controller.name = "as published"
+        return controller
+
+    @property
+    def posterior(self) -> Posterior:
+        """What is believed about the coefficients now."""
+        return self.identifier.posterior
+
+    def reset(self, keep_model: bool = False) -> None:
+        """Start a new episode, from the prior or, with `keep_model`, from what was learnt."""
+        super().reset()
+        if keep_model:
+            self.identifier.interrupt()
+        else:
+            self.identifier.reset()
+        self.model = self.model.with_coefficients(self.posterior.mean)
+        self._last: tuple[Array, Array, float | None] | None = None
+        self._steps, self._has_riccati_gain = 0, False
+
+    def step(self, x: ArrayLike, t: float | None = None, applied: ArrayLike | None = None) -> Array:
+        """Learn from the transition to x, shape (n,), and return the next input, shape (m,).
+
+        `t` is the sample's time, if samples are not dt apart. `applied`, shape (m,), is the input
+        that really acted since the last call, if it is not the one returned then.
+        """
+        last, self._last = self._last, None  # if this step fails, nothing is learnt across it
+        x = self._begin(x)
+        t = None if t is None else checks.number("t", t)
+        applied = None if applied is None else self.model.input(applied, len(x), "applied")
+        with single_thread(len(x)):
+            if last is None:
+                self.identifier.interrupt()
+            else:
+                x_last, u_last, t_last = last
+                held = u_last if applied is None else applied
+                self.identifier.update(x_last, held, x, self._elapsed(t_last, t))
+                self.events += self.identifier.events
+            self.model = self.model.with_coefficients(self.posterior.mean)
+            u = self._feedback(x) if self.identifier.usable else self._without_model(x)
+        if self.probe:
+            u = u + self.probe * self._random_signs()
+        self._last, self._steps = (x, u, t), self._steps + 1
+        return u.copy()
+
+    def _elapsed(self, before: float | None, now: float | None) -> float:
+        if before is None or now is None:
+            return self.dt
+        if now <= before:
+            raise InputError(f"t is {now:g} after {before:g}; pass rising times, or call reset().")
+        return self.dt if abs(now - before - self.dt) < 1e-9 * self.dt else now - before
+
+    def _random_signs(self) -> Array:
+        random = np.random.default_rng([self.seed, 3, self._steps])
+        return 2.0 * random.integers(2, size=self.model.inputs) - 1
+
+    def _solve(self, *arguments: Any) -> Array:
+        K = super()._solve(*arguments)
+        self._has_riccati_gain = True
+        return K
+
+    def _stand_in(self, x: Array, error: RiccatiError) -> Array:
+        if self._has_riccati_gain:
+            return super()._stand_in(x, error)
+        self.events.append("The estimate has no stabilising gain; the LQR of x' = Bu was used.")
+        return integrator_gain(self._guessed_inputs(x), *self.cost.at(x))
+
+    def _without_model(self, x: Array) -> Array:
+        """Return the LQR input of x' = Bu, which opposes the state whatever A is."""
+        self.events.append("The data give no usable model yet; the LQR of x' = Bu was used.")
+        B = self._guessed_inputs(x)
+        self.gain, self._has_riccati_gain = integrator_gain(B, *self.cost.at(x)), False
+        return self._input(zeros(len(x)), B, self.gain, x)
+
+    def _guessed_inputs(self, x: Array) -> Array:
+        """Return B(x), with 1 for each input gain that is still zero."""
+        mean = self.posterior.mean
+        known = np.isin(self.model.library.names, list(self.model.library.known))
+        return self.model.with_coefficients(np.where(known | (mean != 0), mean, 1.0)).matrices(x)[1]
+
+    def _identity(self) -> dict[str, Any]:
+        library = self.model.library
+        sizes = {"number of states": library.states, "number of inputs": self.model.inputs}
+        return super()._identity() | sizes | {"terms": list(library.names)}
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {
+            "identifier": self.identifier.state(),
+            "last": self._last,
+            "steps": self._steps,
+            "has_riccati_gain": self._has_riccati_gain,
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self.identifier.restore(state["identifier"])
+        self.model = self.model.with_coefficients(self.posterior.mean)
+        self._last = state["last"] and tuple(state["last"])
+        self._steps, self._has_riccati_gain = state["steps"], state["has_riccati_gain"]
+
+
+def _known_inputs(library: Any, B: Any) -> Array | None:
+    if not isinstance(library, Library):
+        raise InputError(f"library is {library!r}; learning needs a Library of candidate terms.")
+    if callable(B):
+        raise InputError(
+            "B is a function; put it in the library as Term('input', B=B), with known={'input': 1}."
+        )
+    return None if B is None else library.input_matrix(B)

@@ -1,0 +1,63 @@
+"""A step of the continuous-time system, by SciPy's adaptive stiff integrators."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.integrate import solve_ivp
+
+from .. import checks
+from ..checks import Array
+from ..errors import ConvergenceError
+from ..linalg import single_thread
+from ..models import Model
+
+WIDEST_BAND = 32
+MAX_EVALUATIONS = 200_000
+
+
+def accurate_step(
+    model: Model, x: ArrayLike, u: ArrayLike | None, dt: float, *, rtol: float = 1e-8
+) -> Array:
+    """Return x(dt), shape (n,), of x' = f(x, u) from x (n,), with u (m,) or None held.
+
+    The absolute tolerance is `rtol` times a hundredth of the state's size. Raises
+    `ConvergenceError` if the solution blows up.
+    """
+    x, dt = model.state(x), checks.positive("dt", dt)
+    u = None if u is None else model.input(u, len(x))
+    evaluations = 0
+
+    def rate(t: float, y: Array) -> Array:
+        nonlocal evaluations
+        evaluations += 1
+        if evaluations > MAX_EVALUATIONS or not np.abs(y).max() < 1e100:
+            raise _failure(dt, t, y)
+        return model.f(y, u)
+
+    with single_thread(len(x)), np.errstate(all="ignore"):
+        size = np.abs(x).max() or dt * np.abs(model.f(x, u)).max()
+        tolerances = {"rtol": checks.positive("rtol", rtol), "atol": 1e-2 * rtol * size + 1e-290}
+        run = solve_ivp(rate, (0, dt), x, t_eval=[dt], **tolerances, **_method(model, x, u))
+    if not run.success:
+        raise _failure(dt, 0, x)
+    return run.y[:, -1]
+
+
+def _method(model: Model, x: Array, u: Array | None) -> dict[str, Any]:
+    """Choose LSODA, which is compiled, unless the Jacobian is sparse without being banded."""
+    J = model.jacobian(x, u, exact=False)
+    if not sparse.issparse(J):
+        return {"method": "LSODA"}
+    band = int(np.abs(np.subtract(*J.nonzero())).max(initial=0))
+    if band <= WIDEST_BAND:
+        return {"method": "LSODA", "lband": band, "uband": band}
+    return {"method": "Radau", "jac": lambda t, y: model.jacobian(y, u, exact=False).tocsc()}
+
+
+def _failure(dt: float, t: float, y: Array) -> ConvergenceError:
+    return ConvergenceError(
+        f"The integration over dt = {dt:g} failed after t = {t:g}, at a state of size "
+        f"{np.abs(y).max():.3g}. The solution may blow up; check the coefficients and the input."
+    )

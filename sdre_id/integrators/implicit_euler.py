@@ -1,0 +1,139 @@
+"""The implicit Euler step, solved by Jacobian-free Newton-Krylov."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse.linalg import LinearOperator, gmres
+
+from .. import checks
+from ..checks import Array
+from ..errors import ConvergenceError
+from ..linalg import factorize, single_thread
+from ..models import Model
+
+Function = Callable[[Array], Array]
+EPS = np.finfo(float).eps
+CONTRACTION = 0.1
+"""A preconditioner that shrinks the error this much on its own needs no Krylov iteration."""
+
+
+@dataclass(frozen=True)
+class ImplicitStep:
+    """The new state `x`, shape (n,), and the iterations that it took."""
+
+    x: Array
+    newton_iterations: int
+    krylov_iterations: int
+
+
+def implicit_euler(
+    model: Model,
+    x: ArrayLike,
+    u: ArrayLike | None,
+    dt: float,
+    *,
+    rtol: float = 1e-12,
+    atol: float = 0.0,
+    max_iterations: int = 100,
+) -> ImplicitStep:
+    """Solve r(y) = y − x − dt f(y, u) = 0 for the next state, from x (n,) and u (m,) or None.
+
+    Each Newton correction solves r'(y) d = −r(y) by GMRES, which needs only differences of r.
+    The preconditioner M ≈ r' is a factorised I − dt J, so the work doesn't grow with the
+    stiffness. A line search keeps the iteration from overshooting.
+
+    It stops when the estimated error M⁻¹r is below `rtol` times the state's size, when r is below
+    `atol` (both in the maximum norm), or when only rounding is left in r. The slides' settings
+    are `atol=1e-5, max_iterations=500`. Raises `ConvergenceError` otherwise.
+    """
+    x, dt = model.state(x), checks.positive("dt", dt)
+    u = None if u is None else model.input(u, len(x))
+    rtol, atol = checks.positive("rtol", rtol, zero=True), checks.positive("atol", atol, zero=True)
+    max_iterations = checks.count("max_iterations", max_iterations)
+
+    def residual(y: Array) -> Array:
+        return y - x - dt * model.f(y, u)
+
+    with single_thread(len(x)), np.errstate(all="ignore"):
+        y, r, krylov = x, residual(x), 0
+        solve, stiffness = _preconditioner(model, y, u, dt)
+        correction = solve(r)
+        for newton in range(max_iterations + 1):
+            error = _size(correction)
+            if error <= rtol * _size(y) or _size(r) <= atol:
+                return ImplicitStep(y, newton, krylov)
+            if newton == max_iterations or not np.isfinite(error):
+                break
+
+            trial = y - correction
+            r_trial = residual(trial)
+            next_correction = solve(r_trial)
+            if _size(next_correction) < CONTRACTION * error:
+                y, r, correction = trial, r_trial, next_correction
+                continue
+            if _size(r) <= 4 * EPS * (stiffness * _size(y) + _size(x)) + np.finfo(float).tiny:
+                return ImplicitStep(y, newton, krylov)
+
+            if newton:
+                solve, stiffness = _preconditioner(model, y, u, dt)
+            direction, iterations = _newton_direction(residual, solve, y, r)
+            krylov += iterations
+            if (found := _line_search(residual, solve, y, r, direction)) is None:
+                break
+            y, r = found
+            solve, stiffness = _preconditioner(model, y, u, dt)
+            correction = solve(r)
+    raise ConvergenceError(
+        f"The implicit Euler step of dt = {dt:g} from a state of size {_size(x):.3g} stopped at a "
+        f"residual of {_size(r):.3g} after {newton} Newton iterations. The solution may blow up "
+        "within the step; use a smaller dt."
+    )
+
+
+def _size(vector: Array) -> float:
+    return np.abs(vector).max()
+
+
+def _preconditioner(model: Model, y: Array, u: Array | None, dt: float) -> tuple[Function, float]:
+    """Return r ↦ (I − dt J)⁻¹ r and roughly the norm of I − dt J."""
+    J = model.jacobian(y, u, exact=len(y) <= 4)  # differences are cheap for a few states
+    stiffness = 1 + 4 * dt * _size(J if isinstance(J, np.ndarray) else np.append(J.data, 0))
+    try:
+        factors = factorize(J, 1 / dt)
+    except np.linalg.LinAlgError:
+        return np.copy, stiffness
+    return lambda r: factors.solve(r) / -dt, stiffness
+
+
+def _newton_direction(residual: Function, solve: Function, y: Array, r: Array) -> tuple[Array, int]:
+    """Return d with r'(y) d ≈ r, and the number of GMRES iterations."""
+    b, iterations = solve(r), 0
+    scale = _size(b)
+    reach = 1e-6 * max(_size(y), scale * 1e-3)
+
+    def product(v: Array) -> Array:
+        nonlocal iterations
+        iterations += 1
+        h = reach / (_size(v) or 1)
+        return solve(residual(y + h * v) - r) / h
+
+    operator = LinearOperator((len(y), len(y)), product, dtype=float)
+    direction, _ = gmres(operator, b / scale, rtol=1e-3, restart=40, maxiter=3)
+    return scale * direction, iterations
+
+
+def _line_search(
+    residual: Function, solve: Function, y: Array, r: Array, direction: Array
+) -> tuple[Array, Array] | None:
+    """Halve the step until the preconditioned residual falls. Return the new y and r, if any."""
+    before = solve(r)
+    scale = _size(before)  # squares of a decayed state would underflow
+    for fraction in 0.5 ** np.arange(30):
+        trial = y - fraction * direction
+        r_trial = residual(trial)
+        after = np.linalg.norm(solve(r_trial) / scale)
+        if after <= (1 - 1e-4 * fraction) * np.linalg.norm(before / scale):
+            return trial, r_trial
+    return None

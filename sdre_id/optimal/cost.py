@@ -1,0 +1,60 @@
+"""The running cost xᵀQx + uᵀRu."""
+
+from typing import Any
+
+import numpy as np
+
+from ..checks import Array, Matrix
+from ..models import Model
+from ..riccati import input_weight, state_weight
+
+
+class Cost:
+    """The weights Q (n, n) and R (m, m) for a model's states and inputs.
+
+    Each is a number, a diagonal, a matrix, or a function of x that returns one of these. Q defaults
+    to the quadrature weights on a grid, so that xᵀQx is ∫ y², and to 1 otherwise.
+    """
+
+    def __init__(self, model: Model, Q: Any, R: Any) -> None:
+        assert model.states is not None
+        self._model, self._n, self._m = model, model.states, model.inputs
+        self._default = Q is None and model.grid is not None
+        if Q is None:
+            Q = 1.0 if model.grid is None else model.grid.weights
+        self.Q = Q if callable(Q) else self._state_weight(Q, "Q")
+        self.R = R if callable(R) else input_weight(R, self._m)
+
+    def at(self, x: Array) -> tuple[Matrix, Array]:
+        """Return Q and R at the state x, shape (n,)."""
+        Q = self._state_weight(self.Q(x.copy()), "Q(x)") if callable(self.Q) else self.Q
+        R = input_weight(self.R(x.copy()), self._m, name="R(x)") if callable(self.R) else self.R
+        return Q, R
+
+    def __call__(self, x: Array, u: Array, target: Array | None = None) -> float:
+        """Return eᵀQe + uᵀRu, where e = x − target."""
+        Q, R = self.at(x)
+        error = x if target is None else x - target
+        return float(error @ (Q @ error) + u @ R @ u)
+
+    def __str__(self) -> str:
+        default = " (the grid's weights)" if self._default else ""
+        return f"Q = {_describe(self.Q)}{default}, R = {_describe(self.R)}"
+
+    def _state_weight(self, Q: Any, name: str) -> Matrix:
+        if self._model.grid is not None and np.ndim(Q) == 1 and len(Q) > self._n:
+            Q = self._model.state(Q, name)  # a diagonal that includes the Dirichlet ends
+        return state_weight(Q, self._n, name=name)
+
+
+def _describe(weight: Any) -> str:
+    if callable(weight):
+        return "a function of x"
+    diagonal = weight.diagonal()
+    if len(weight.nonzero()[0]) > np.count_nonzero(diagonal):
+        return f"a {len(diagonal)} × {len(diagonal)} matrix of trace {diagonal.sum():g}"
+    if np.ptp(diagonal) == 0:
+        return f"{diagonal[0]:g} I"
+    if len(diagonal) <= 6:
+        return f"diag({', '.join(f'{entry:g}' for entry in diagonal)})"
+    return f"a diagonal from {diagonal.min():g} to {diagonal.max():g}"

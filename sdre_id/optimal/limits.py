@@ -1,0 +1,27 @@
+"""Bounds on the inputs."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import checks
+from ..checks import Array
+from ..errors import InputError
+
+
+def input_limits(limits: Any, inputs: int) -> tuple[Array, Array] | None:
+    """Return (low, high), each of shape (m,), from numbers or vectors. ±inf leaves a side open."""
+    if limits is None:
+        return None
+    form = f"pass the tuple (low, high), each one number or {inputs}, one for each input"
+    if not isinstance(limits, tuple | list | np.ndarray) or getattr(limits, "ndim", 1) == 0:
+        raise InputError(f"limits is {limits!r}; {form}.")
+    if not isinstance(limits, tuple) and any(np.shape(item) == (2,) for item in limits):
+        raise InputError(f"limits is {limits!r}, and a list of pairs is ambiguous; {form}.")
+    bounds = [checks.array("limits", bound, finite=False).ravel() for bound in limits]
+    if len(bounds) != 2 or any(bound.size not in (1, inputs) for bound in bounds):
+        raise InputError(f"limits is {limits!r}; {form}.")
+    low, high = (np.broadcast_to(bound, inputs).copy() for bound in bounds)
+    if not ((low <= high) & (low < np.inf) & (high > -np.inf)).all():
+        raise InputError(f"limits is {limits!r}; {form}, with low ≤ high.")
+    return low, high

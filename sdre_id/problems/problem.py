@@ -1,0 +1,163 @@
+"""A control task: the true system, its start, the cost and the horizon."""
+
+import copy
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import checks
+from ..checks import Array
+from ..errors import InputError
+from ..models import Library, LibraryModel, Model
+from ..optimal import Cost, input_limits
+from ..plants import AccuratePlant, BlackBox, ImplicitEulerPlant, Plant, Sensor
+
+
+class Problem:
+    """Minimise J = Σ_k dt (x_{k+1}ᵀ Q x_{k+1} + u_kᵀ R u_k) over t_end / dt steps from x0.
+
+    Args:
+        library: The `Library` of candidate terms, or a `Model` if there is nothing to learn.
+        coefficients: The true coefficients by name. Those left out are known or zero.
+        B: The inputs whose gain is known, shape (n, m).
+        x0: The first state, shape (n,), or on a grid a function of the nodes.
+        Q, R: The weights: numbers, diagonals, matrices or functions of x. Q defaults to the
+            grid's weights, and to 1 for an ODE.
+        dt, t_end: The time step and the horizon, a whole number of steps.
+        plant: Any `plant(x, u)` that returns the next state. The default is an exactly solved
+            implicit Euler step of the true model.
+        make_plant: Without `plant`, a function that builds it from the problem. Such a plant
+            follows `replace`.
+        sensor: Any `sensor(x)` that returns what the controller sees, such as a `Sensor`.
+        target: The state to steer to, shape (n,) or one number. J then weighs x − target.
+        limits: (low, high), the bounds on the inputs.
+        ranges: {name: (low, high)} for coefficients that vary between training episodes.
+        name: What summaries and figures call the problem.
+
+    Attributes:
+        model: The true `Model`. Only known-model controllers read it.
+        cost: The running `Cost`.
+        steps: The number of steps T.
+    """
+
+    def __init__(
+        self,
+        library: Library | Model,
+        coefficients: Mapping[str, float] | ArrayLike | None = None,
+        *,
+        B: Any = None,
+        x0: Any,
+        R: Any,
+        dt: float,
+        t_end: float,
+        Q: Any = None,
+        plant: Plant | None = None,
+        make_plant: "Callable[[Problem], Plant] | None" = None,
+        sensor: Callable[[Array], Any] | None = None,
+        target: ArrayLike | None = None,
+        limits: Any = None,
+        ranges: Mapping[str, tuple[float, float]] | None = None,
+        name: str = "problem",
+    ) -> None:
+        self._arguments = {
+            key: value if callable(value) or key == "library" else copy.deepcopy(value)
+            for key, value in locals().items()
+            if key != "self"
+        }
+        self.name, self.grid = str(name), getattr(library, "grid", None)
+        self.library: Any = None
+        self.coefficients: dict[str, float] = {}
+        if isinstance(library, Library) and coefficients is not None:
+            model = library.model(coefficients, B)
+            self.library = library
+            self.coefficients = dict(zip(library.names, model.coefficients.tolist(), strict=True))
+            self.model: Model = model
+        elif isinstance(library, Model) and coefficients is None and B is None:
+            self.model = library
+        else:
+            raise InputError(
+                f"The problem got {library!r} and coefficients {coefficients!r}; pass a Library "
+                "with its true coefficients, or a Model alone (it has its own B)."
+            )
+        self.B = B if B is None or callable(B) else self.model.input_matrix(B)
+        self.x0 = self.model.state(x0(self.grid.nodes) if callable(x0) and self.grid else x0, "x0")
+        self.model = self.model.sized(len(self.x0)).controlled()
+        self.cost = Cost(self.model, Q, R)
+        self.Q, self.R = self.cost.Q, self.cost.R
+        self.target = None if target is None else self.model.profile(target, "target")
+        self.limits = input_limits(limits, self.model.inputs)
+        self.ranges = None if ranges is None else _ranges(self.library, ranges)
+        self.dt, self.t_end = checks.positive("dt", dt), checks.positive("t_end", t_end)
+        self.steps = _steps(self.dt, self.t_end)
+
+        for key, value in {"plant": plant, "make_plant": make_plant, "sensor": sensor}.items():
+            if value is not None and not callable(value):
+                raise InputError(f"{key} is {value!r}; pass a function, or leave it out.")
+        self.sensor = sensor
+        if plant is None:
+            plant = make_plant(self) if make_plant else ImplicitEulerPlant(self.model, self.dt)
+        self.plant = plant
+
+    def replace(self, **changes: Any) -> "Problem":
+        """Return a problem with other values for some of the constructor's arguments."""
+        if unknown := changes.keys() - self._arguments.keys():
+            raise InputError(f"A problem has no {min(unknown)!r}; use {list(self._arguments)}.")
+        return Problem(**(self._arguments | changes))
+
+    def black_box(self, *, sensor_noise: float = 0.0, seed: int = 0, **options: Any) -> "Problem":
+        """Return this problem on a `BlackBox` plant, which takes the `options`.
+
+        `sensor_noise` is the standard deviation of the measurements' noise, as a fraction of the
+        first state's root mean square.
+        """
+        sensor = self.sensor
+        if checks.positive("sensor_noise", sensor_noise, zero=True):
+            if not self.x0.any():
+                raise InputError(
+                    "sensor_noise is relative to x0, which is 0; pass sensor= instead."
+                )
+            noise = sensor_noise * np.sqrt(np.mean(self.x0**2))
+            sensor = Sensor(getattr(sensor, "C", None), noise=noise, seed=seed)
+        make_plant = partial(_black_box, seed=seed, **copy.deepcopy(options))
+        return self.replace(plant=None, make_plant=make_plant, sensor=sensor)
+
+    def __repr__(self) -> str:
+        return (
+            f"Problem({self.name!r}: {len(self.x0)} states, {self.model.inputs} inputs, "
+            f"{self.steps} steps of {self.dt:g}, {self.cost})"
+        )
+
+
+def _black_box(problem: Problem, seed: int, **options: Any) -> Plant:
+    if isinstance(problem.model, LibraryModel):
+        x0 = problem._arguments["x0"]
+        options.setdefault("start", x0 if callable(x0) else None)
+        return BlackBox(problem.model, problem.dt, seed=seed, **options)
+    if options:
+        raise InputError(f"{min(options)} needs a problem made from a Library; leave it out.")
+    return AccuratePlant(problem.model, problem.dt)
+
+
+def _steps(dt: float, t_end: float) -> int:
+    steps = round(min(t_end / dt, 1e18))
+    if steps < 1 or abs(steps * dt - t_end) > 1e-6 * t_end:
+        raise InputError(
+            f"t_end is {t_end:g}, or {t_end / dt:g} steps of dt = {dt:g}; pass a whole number of "
+            f"steps, such as t_end={max(steps, 1) * dt:.10g}."
+        )
+    return steps
+
+
+def _ranges(library: Library | None, ranges: Any) -> dict[str, tuple[float, float]]:
+    if library is None or not isinstance(ranges, Mapping):
+        raise InputError(f"ranges is {ranges!r}; pass {{term: (low, high)}} for a Library's terms.")
+    result = {}
+    for name, bounds in ranges.items():
+        low, high = checks.array(f"ranges[{name!r}]", bounds, (2,)).tolist()
+        if low > high:
+            raise InputError(f"ranges[{name!r}] is {bounds!r}; pass (low, high) with low ≤ high.")
+        result[library.names[library.index(name)]] = (low, high)
+    return result

@@ -1,0 +1,96 @@
+"""The one closed loop."""
+
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from .. import checks
+from ..checks import Array
+from ..controllers import NoControl
+from ..errors import InputError, SimulationError
+from ..linalg import single_thread
+from ..problems import Problem
+from ..progress import progress_bar
+from .recorder import Recorder
+from .result import Result
+
+DIVERGED = 1e12
+"""A state this many times larger than the first, and than 1, ends the run."""
+
+
+def simulate(
+    problem: Problem, controller: Any = None, *, keep_model: bool = False, progress: bool = True
+) -> Result:
+    """Run `controller` on the problem's plant, and return the `Result`.
+
+    Args:
+        problem: The `Problem`. Its limits, if any, saturate whatever the controller asks for.
+        controller: Any object with `reset()` and `step(x, t=)`, which maps a state of shape (n,)
+            to an input of shape (m,). None runs the plant without control.
+        keep_model: Whether a learning controller starts from what it learnt before.
+        progress: Whether a run that takes over two seconds shows a bar, in a terminal or notebook.
+
+    Raises:
+        SimulationError: If the run fails midway. Its `result` is the trajectory so far. A
+            `KeyboardInterrupt` gets the same attribute.
+    """
+    if not isinstance(problem, Problem):
+        raise InputError(f"problem is {problem!r}; pass a Problem, such as problems.allen_cahn().")
+    n, m = len(problem.x0), problem.model.inputs
+    size = (problem.steps + 1) * (32 * (n + m) + 1000)
+    checks.memory(f"A run of {problem.steps} steps and {n} states", size, "Use fewer steps")
+    controller = NoControl(m) if controller is None else controller
+    _start(problem, controller, keep_model)
+
+    record, x, saturated = Recorder(problem, controller), problem.x0, {}
+    bound = DIVERGED * max(1, np.abs(x).max())
+    try:
+        with single_thread(n):
+            for k in progress_bar(range(problem.steps), problem.name, progress):
+                seen = x if problem.sensor is None else problem.sensor(x.copy())
+                started = perf_counter()
+                asked = controller.step(np.array(seen), t=k * problem.dt, **saturated)
+                seconds = perf_counter() - started
+                record.decision()
+                u = asked = checks.vector("The controller's input", asked, m)
+                if problem.limits is not None:
+                    u = asked.clip(*problem.limits)
+                    saturated = {} if (u == asked).all() else {"applied": u.copy()}
+                x = _next_state(problem, x, u, bound)
+                record.step(seen, u, x, seconds)
+    except KeyboardInterrupt as interrupt:
+        interrupt.result = record.result("Interrupted.")  # type: ignore[attr-defined]
+        raise
+    except Exception as error:
+        failure = f"Step {record.steps} (t = {record.steps * problem.dt:g}) failed: {error}"
+        message = f"{failure}\nThe trajectory so far is in this error's .result."
+        raise SimulationError(message, record.result(failure)) from error
+    return record.result()
+
+
+def _start(problem: Problem, controller: Any, keep_model: bool) -> None:
+    if isinstance(controller, type) or not hasattr(controller, "step"):
+        raise InputError(
+            f"controller is {controller!r}; pass an object with step(x, t=) and reset(), such as "
+            "SDREController.from_problem(problem)."
+        )
+    if not np.isclose(dt := getattr(controller, "dt", problem.dt), problem.dt, 1e-9, 0):
+        raise InputError(
+            f"The controller's dt is {dt:g} and the problem's is {problem.dt:g}; make the "
+            "controller from this problem."
+        )
+    for part in (problem.plant, problem.sensor):
+        if hasattr(part, "reset"):
+            part.reset()  # type: ignore[union-attr]
+    controller.reset(**({"keep_model": True} if keep_model else {}))
+
+
+def _next_state(problem: Problem, x: Array, u: Array, bound: float) -> Array:
+    x_next = checks.array("The plant's state", problem.plant(x.copy(), u.copy()), finite=False)
+    if not (size := np.abs(x_next).max(initial=0)) <= bound:
+        raise SimulationError(
+            f"The plant diverged: its state reached {size:.3g}. Check the plant and the model, "
+            "or try a smaller dt, a smaller start or wider limits."
+        )
+    return problem.model.state(x_next, "The plant's state")
