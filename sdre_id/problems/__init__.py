@@ -2,16 +2,34 @@
 
 from .allen_cahn import allen_cahn
 from .allen_cahn_2d import allen_cahn_2d
+from .arctan_spring import arctan_spring
 from .burgers import burgers
+from .cart_pole import cart_pole
+from .cubic import cubic
+from .f8 import f8
 from .kdv import kdv
+from .lorenz import lorenz
+from .nevistic_primbs import nevistic_primbs
+from .pendulum import pendulum
 from .problem import Problem
 from .published import SEVEN_TERMS
+from .van_der_pol import van_der_pol
+from .vanishing_input import vanishing_input
 
 __all__ = [
     "SEVEN_TERMS",
     "Problem",
     "allen_cahn",
     "allen_cahn_2d",
+    "arctan_spring",
     "burgers",
+    "cart_pole",
+    "cubic",
+    "f8",
     "kdv",
+    "lorenz",
+    "nevistic_primbs",
+    "pendulum",
+    "van_der_pol",
+    "vanishing_input",
 ]
