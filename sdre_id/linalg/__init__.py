@@ -1,6 +1,7 @@
 """Shifted solves with banded, periodic, sparse and dense matrices, and BLAS thread control."""
 
-from .factors import Factors, factorize
+from .bands import Band, as_band
+from .factors import Factors, Resolvents, factorize
 from .threads import single_thread
 
-__all__ = ["Factors", "factorize", "single_thread"]
+__all__ = ["Band", "Factors", "Resolvents", "as_band", "factorize", "single_thread"]

@@ -15,13 +15,15 @@ WIDEST = 48
 class Band:
     """A matrix M with M[i, j] = data[j, upper + i − j], so `data` has shape (n, diagonals).
 
-    If `order` is given, M = A[order][:, order] for the matrix A that was converted.
+    If `order` is given, M = A[order][:, order] for the matrix A that was converted, and
+    `place` is the inverse permutation.
     """
 
     data: Array
     lower: int
     upper: int
     order: Array | None = None
+    place: Array | None = None
 
 
 def as_band(A: Matrix) -> Band | None:
@@ -29,7 +31,7 @@ def as_band(A: Matrix) -> Band | None:
     n = A.shape[0]
     if A.format == "dia" and A.data.shape[1] == n:
         stored = zip(A.offsets.tolist(), A.data, A.data.any(axis=1).tolist(), strict=True)
-        diagonals = {offset: values for offset, values, used in stored if used}
+        diagonals = {offset: values for offset, values, used in stored if used and abs(offset) < n}
         lower, upper = -min([0, *diagonals]), max([0, *diagonals])
         if lower + upper < min(WIDEST, n):
             data = np.zeros((n, lower + upper + 1))
@@ -37,21 +39,30 @@ def as_band(A: Matrix) -> Band | None:
                 inside = slice(max(offset, 0), n + min(offset, 0))
                 data[inside, upper - offset] = values[inside]
             return Band(data, lower, upper)
+        rows = np.arange(n) - A.offsets[:, None]
+        used = (rows >= 0) & (rows < n) & (A.data != 0)
+        return _gather(n, rows[used], used.nonzero()[1], A.data[used])
     entries = sparse.coo_array(A)
     used = entries.data != 0
-    rows, columns, values = entries.row[used], entries.col[used], entries.data[used]
+    return _gather(n, entries.row[used], entries.col[used], entries.data[used])
+
+
+def _gather(n: int, rows: Array, columns: Array, values: Array) -> Band | None:
     # Numbering a ring 0, n − 1, 1, n − 2, ... turns a periodic band into a plain one.
     index = np.arange(n)
-    folded = np.minimum(2 * index, 2 * (n - index) - 1)
-    order = None
-    if _width(folded[rows], folded[columns]) < _width(rows, columns):
-        rows, columns, order = folded[rows], folded[columns], np.argsort(folded)
+    place = np.minimum(2 * index, 2 * (n - index) - 1)
+    folded = _width(place[rows], place[columns]) < _width(rows, columns)
+    if folded:
+        rows, columns = place[rows], place[columns]
     width = _width(rows, columns)
     if width > WIDEST:
         return None
     upper = int((columns - rows).max(initial=0))
     data = np.bincount(columns * np.intp(width) + upper + rows - columns, values, n * width)
-    return Band(data.astype(float, copy=False).reshape(n, width), width - upper - 1, upper, order)
+    band = Band(data.astype(float, copy=False).reshape(n, width), width - upper - 1, upper)
+    if folded:
+        band.order, band.place = np.argsort(place), place
+    return band
 
 
 def _width(rows: Array, columns: Array) -> int:

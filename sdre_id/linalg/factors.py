@@ -49,36 +49,42 @@ class DenseFactors(Factors):
 
 
 class BandFactors(Factors):
-    def __init__(self, band: Band, shift: complex) -> None:
-        self.is_complex = isinstance(shift, complex)
+    """Several shifts give the factors of one long band: the shifted matrices, end to end."""
+
+    def __init__(self, band: Band, shifts: Array) -> None:
+        self.is_complex = shifts.dtype.kind == "c"
         self.band = band
         n, width = band.data.shape
         self.tridiagonal = band.lower == band.upper == 1 and n > 2
         if self.tridiagonal:
-            above, diagonal, below = band.data.T
+            shifted = np.empty((3, len(shifts), n), shifts.dtype)
+            shifted[:] = band.data.T[:, None]
+            shifted[1] -= shifts[:, None]
+            above, diagonal, below = shifted.reshape(3, -1)
             gttrf = lapack.zgttrf if self.is_complex else lapack.dgttrf
-            *self.lu, info = gttrf(below[:-1], diagonal - shift, above[1:])
+            *self.lu, info = gttrf(below[:-1], diagonal, above[1:], True, True, True)
         else:
             # Row exchanges fill `lower` more diagonals.
-            shifted = np.zeros((n, band.lower + width), complex if self.is_complex else float)
-            shifted[:, band.lower :] = band.data
-            shifted[:, band.lower + band.upper] -= shift
+            shifted = np.zeros((len(shifts), n, band.lower + width), shifts.dtype)
+            shifted[:, :, band.lower :] = band.data
+            shifted[:, :, band.lower + band.upper] -= shifts[:, None]
             gbtrf = lapack.zgbtrf if self.is_complex else lapack.dgbtrf
-            *self.lu, info = gbtrf(shifted.T, band.lower, band.upper, overwrite_ab=True)
+            shifted = shifted.reshape(-1, band.lower + width).T
+            *self.lu, info = gbtrf(shifted, band.lower, band.upper, overwrite_ab=True)
         _check(info)
 
     def _solve(self, b: Array, transpose: bool) -> Array:
         band = self.band
         if band.order is not None:
-            b = b[band.order]
+            b = b.T.reshape(-1, len(band.order)).take(band.order, 1).reshape(b.T.shape).T
         if self.tridiagonal:
             gttrs = lapack.zgttrs if self.is_complex else lapack.dgttrs
             x = gttrs(*self.lu, b, "T" if transpose else "N")[0]
         else:
             gbtrs = lapack.zgbtrs if self.is_complex else lapack.dgbtrs
             x = gbtrs(self.lu[0], band.lower, band.upper, b, self.lu[1], transpose)[0]
-        if band.order is not None:
-            x[band.order] = x.copy()
+        if band.place is not None:
+            x = x.T.reshape(-1, len(band.place)).take(band.place, 1).reshape(x.T.shape).T
         return x
 
 
@@ -87,8 +93,16 @@ class SparseFactors(Factors):
         self.is_complex = isinstance(shift, complex)
         shifted = sparse.csc_array(A - shift * sparse.eye_array(A.shape[0], format="csc"))
         try:
-            # Stencils have a symmetric pattern, on which this ordering halves the fill.
-            self.lu = splu(shifted, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.01)
+            # Stencils have a symmetric pattern, on which this ordering halves the fill. Their
+            # supernodes are small, and narrow panels halve the time.
+            self.lu = splu(
+                shifted,
+                permc_spec="MMD_AT_PLUS_A",
+                diag_pivot_thresh=0.01,
+                relax=4,
+                panel_size=4,
+                options={"SymmetricMode": True},
+            )
         except RuntimeError as error:
             raise np.linalg.LinAlgError("The shifted matrix is singular.") from error
 
@@ -105,4 +119,21 @@ def factorize(A: Matrix, shift: complex = 0.0) -> Factors:
     if isinstance(A, np.ndarray):
         return DenseFactors(A, shift)
     band = as_band(A)
-    return SparseFactors(A, shift) if band is None else BandFactors(band, shift)
+    return SparseFactors(A, shift) if band is None else BandFactors(band, np.array([shift]))
+
+
+class Resolvents:
+    """(A − sⱼI)⁻¹ for J complex shifts at once, where A is a `Band` or a sparse (n, n) matrix."""
+
+    def __init__(self, A: Band | Matrix, shifts: Array) -> None:
+        if isinstance(A, Band):
+            self.factors: list[Factors] = [BandFactors(A, shifts)]
+        else:
+            self.factors = [SparseFactors(A, shift) for shift in shifts]
+
+    def solve(self, b: Array, transpose: bool = False) -> Array:
+        """Return x with (A − sⱼI) x[i, j] = b[i, j]. Both have shape (k, J, n)."""
+        if len(self.factors) == 1:
+            return self.factors[0].solve(b.reshape(len(b), -1).T, transpose).T.reshape(b.shape)
+        pairs = zip(self.factors, b.swapaxes(0, 1), strict=True)
+        return np.stack([factors.solve(rows.T, transpose).T for factors, rows in pairs], axis=1)

@@ -1,7 +1,9 @@
 """The algebraic Riccati equation AᵀP + PA − PBR⁻¹BᵀP + Q = 0 and its gain K = R⁻¹BᵀP."""
 
 from .care import CareSolution, solve_care
-from .solver import Gain, GainSolver, lqr_gain
+from .common import Gain
+from .margin import stabilisability
+from .solver import GainSolver, lqr_gain
 from .weights import input_weight, state_weight
 
 __all__ = [
@@ -11,5 +13,6 @@ __all__ = [
     "input_weight",
     "lqr_gain",
     "solve_care",
+    "stabilisability",
     "state_weight",
 ]

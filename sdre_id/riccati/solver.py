@@ -1,44 +1,134 @@
-"""Gains for a sequence of models."""
+"""Choosing the method: the quickest that can vouch for its answer, and a slower one if it can't."""
 
-from dataclasses import dataclass
+import math
+import warnings
 from typing import Any
+
+import numpy as np
+from scipy import sparse
 
 from .. import checks
 from ..checks import Array, Matrix
+from ..errors import RiccatiError
 from ..linalg import single_thread
-from .care import dense_solution
-from .weights import input_weight, state_weight
+from .care import USELESS, by_control, by_scipy, check_dense_size, checked
+from .common import Gain, TooSlow
+from .doubling import DenseNewton
+from .sparse import SparseNewton
+from .tiny import by_eigenvectors
+from .weights import StateCost, input_scaling, input_weight, state_weight
 
+TINY_UP_TO = 5
+SPARSE_FROM = 64
+DENSE_UP_TO = 2500
+"""States beyond which a sparse model is never solved densely unless the caller asks for it."""
 
-@dataclass
-class Gain:
-    """K of shape (m, n), the method behind it, its estimated error, and any fallback taken."""
-
-    K: Array
-    method: str
-    error: float
-    fallback: str | None = None
+PROMISED = 1e-6
 
 
 class GainSolver:
-    """Solves one Riccati equation after another."""
+    """Solves one Riccati equation after another, each started from the ones before.
+
+    `method` is "auto", or "dense" for `solve_care`'s method on every call.
+    """
 
     def __init__(self, method: str = "auto") -> None:
         self.method = checks.choice("solver", method, ("auto", "dense"))
+        self.reset()
 
     def reset(self) -> None:
         """Forget the earlier equations."""
+        self._shape: tuple[int, ...] = ()
+        self._R: Array | None = None
+        self._cost = StateCost(None)
+        self._dense, self._sparse = DenseNewton(), SparseNewton()
+        self._calls = self._retry_sparse = 0
 
     def solve(self, A: Matrix, B: Array, Q: Matrix, R: Array) -> Gain:
-        """Return the gain for A (n, n), B (n, m), Q (n, n) and R (m, m), all validated."""
-        checks.memory("A dense Riccati solution", 200 * len(B) ** 2, "Use fewer states")
-        with single_thread():
-            solution = dense_solution(checks.dense(A), B, checks.dense(Q), R)
-        return Gain(solution.K, "schur", solution.residual)
+        """Return the gain for A (n, n) and a dense B (n, m), or raise `RiccatiError`.
+
+        Q and R come from `state_weight` and `input_weight`. Nothing is validated again, and a
+        weight that is the same object as last time is taken to be unchanged.
+        """
+        if B.shape != self._shape:
+            self.reset()
+            self._shape = B.shape
+        if Q is not self._cost.Q:
+            self._cost = StateCost(Q)
+        if R is not self._R:
+            self._R, self._scaling = R, input_scaling(R)
+        # An attempt that overflows fails its own checks.
+        with single_thread(len(B)), np.errstate(all="ignore"):
+            gain = self._solve(A, B.dot(self._scaling))
+        gain.K = self._scaling.dot(gain.K)
+        if gain.error > PROMISED:
+            remark = f"Rounding limits the gain to a relative error of about {gain.error:.1g}."
+            if gain.error > USELESS:
+                raise RiccatiError(f"{remark} Use a coarser grid, or rescale the states.")
+            gain.fallback = f"{gain.fallback or ''} {remark}".lstrip()
+        return gain
+
+    def _solve(self, A: Matrix, B: Array) -> Gain:
+        n, fallback = len(B), None
+        self._calls += 1
+        if self.method == "dense":
+            check_dense_size(n, 'Pass solver="auto"')
+            return checked(checks.dense(A), B, self._cost.dense, (by_control, by_scipy))
+        if n >= SPARSE_FROM and self._calls >= self._retry_sparse and _is_sparse(A):
+            budget = 200 + 6e-4 * n**3 if n <= DENSE_UP_TO else math.inf  # µs for a dense gain
+            try:
+                A_sparse = sparse.csr_array(A) if isinstance(A, np.ndarray) else A
+                return self._sparse.solve(A_sparse, B, self._cost, budget)
+            except np.linalg.LinAlgError as error:
+                if n > DENSE_UP_TO:
+                    raise RiccatiError(
+                        f"No stabilising gain was found for {n} states, because {error}. The "
+                        "model may have too many unstable or lightly damped modes for its inputs. "
+                        "Check A and B, add an input, or use a coarser grid."
+                    ) from None
+                # An estimated model may soon look quite different.
+                self._retry_sparse = 3 * self._calls
+                if not isinstance(error, TooSlow):
+                    fallback = f"Sweeps failed because {error}, so a dense method took over."
+        if n > DENSE_UP_TO:
+            check_dense_size(n, "Pass A as a sparse matrix")
+        A, Q = checks.dense(A), self._cost.dense
+        if n <= TINY_UP_TO:
+            try:
+                return by_eigenvectors(A, B, Q)
+            except np.linalg.LinAlgError as error:
+                fallback = f"Eigenvectors failed because {error}, so doubling took over."
+        try:
+            gain = self._dense.solve(A, B, Q, self._cost.floor)
+        except np.linalg.LinAlgError as error:
+            gain = checked(A, B, Q, (by_scipy,))
+            fallback = f"The fast methods failed because {error}, so a Schur method took over."
+        gain.fallback = fallback
+        return gain
+
+
+def _is_sparse(A: Matrix) -> bool:
+    entries = (
+        np.count_nonzero(A)
+        if isinstance(A, np.ndarray)
+        else A.data.size
+        if A.format == "dia"
+        else A.nnz
+    )
+    return entries < 0.2 * A.shape[0] ** 2
 
 
 def lqr_gain(A: Any, B: Any, Q: Any, R: Any) -> Array:
-    """Return K = R⁻¹BᵀP of shape (m, n)."""
+    """Return the K, of shape (m, n), for which u = −Kx minimises ∫ (xᵀQx + uᵀRu) dt.
+
+    The system is x' = Ax + Bu, with A (n, n) dense or sparse and B (n, m). A weight may be a
+    number, a diagonal or a matrix. For a banded A the cost is about linear in n. Raises
+    `RiccatiError` if there is no stabilising solution, and warns if rounding keeps the relative
+    error above 1e-6.
+    """
     A = checks.square("A", A)
     B = checks.input_matrix("B", B, A.shape[0])
-    return GainSolver().solve(A, B, state_weight(Q, len(B)), input_weight(R, B.shape[1])).K
+    gain = GainSolver().solve(A, B, state_weight(Q, len(B)), input_weight(R, B.shape[1]))
+    if gain.error > PROMISED:
+        warnings.warn(str(gain.fallback), RuntimeWarning, stacklevel=2)
+    return gain.K

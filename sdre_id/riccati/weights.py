@@ -1,9 +1,11 @@
 """The weights of the cost ∫ (xᵀQx + uᵀRu) dt, as users give them and as the solvers take them."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 from scipy.sparse.linalg import splu
 
 from .. import checks
@@ -82,3 +84,34 @@ def input_weight(R: Any, m: int, *, name: str = "R") -> Array:
         found = f"is {lowest:g}" if m == 1 else f"has the eigenvalue {lowest:.3g}"
         raise InputError(f"{name} {found}; pass a positive number or a positive definite matrix.")
     return R
+
+
+def input_scaling(R: Array) -> Array:
+    """Return S = L⁻ᵀ for R = LLᵀ. Then (A, BS, Q, I) has the same P, and its gain is S⁻¹K."""
+    return lapack.dtrtri(lapack.dpotrf(R)[0])[0]
+
+
+class StateCost:
+    """A validated Q, with the forms of it that the solvers need, each made on first use."""
+
+    def __init__(self, Q: Matrix) -> None:
+        self.Q = Q
+
+    @cached_property
+    def dense(self) -> Array:
+        return checks.dense(self.Q)
+
+    @cached_property
+    def diagonal(self) -> Array | None:
+        return diagonal_of(self.Q)
+
+    @cached_property
+    def floor(self) -> float:
+        """A lower bound on the eigenvalues of Q, by Gershgorin's theorem."""
+        return max(0.0, float((2 * self.Q.diagonal() - abs(self.Q).sum(axis=0)).min()))
+
+    def times(self, X: Array) -> Array:
+        """Return Qx for each x along the last axis of X."""
+        if self.diagonal is not None:
+            return X * self.diagonal
+        return (self.Q @ X.reshape(-1, X.shape[-1]).T).T.reshape(X.shape)

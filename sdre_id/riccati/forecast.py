@@ -1,0 +1,38 @@
+"""A first guess at the next solution, by polynomial extrapolation of the last few."""
+
+import numpy as np
+from scipy.special import comb
+
+from ..checks import Array
+
+DEPTH = 6
+
+_AGE = np.arange(DEPTH)
+# Row k extrapolates with degree k, and its miss on the newest value is a difference of order k + 1.
+_PREDICT = (-1.0) ** _AGE * comb(_AGE[1:, None], _AGE + 1)
+_MISS = (-1.0) ** _AGE * comb(_AGE[1:, None], _AGE)
+# The values sit in a ring, so the weights turn with it.
+_TURNED = [(_PREDICT[:, turn - _AGE], _MISS[:, turn - _AGE]) for turn in _AGE]
+
+
+class Forecast:
+    """Extrapolates with the degree that would have predicted the newest value best.
+
+    That is a high degree along a smooth trajectory, and zero after a jump or under noise.
+    """
+
+    def __init__(self, first: Array) -> None:
+        self.shape = first.shape
+        self.values = np.tile(first.ravel(), (DEPTH, 1))
+        self.sample = self.values[:, :: 1 + 2 * (first.size // 1000)]
+        self.newest = 0
+
+    def add(self, value: Array) -> None:
+        self.newest = (self.newest + 1) % DEPTH
+        self.values[self.newest] = value.ravel()
+
+    def next(self) -> Array:
+        predict, miss = _TURNED[self.newest]
+        misses = miss.dot(self.sample)
+        degree = np.vecdot(misses, misses).argmin()
+        return predict[degree].dot(self.values).reshape(self.shape)

@@ -1,0 +1,144 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import linalg, sparse
+
+from sdre_id.errors import InputError, RiccatiError, SizeError
+from sdre_id.riccati import lqr_gain, solve_care, stabilisability
+
+OSCILLATOR = np.array([[0.0, 2], [-2, 0]])
+SOLVERS = pytest.mark.parametrize("gain", [lqr_gain, lambda *problem: solve_care(*problem).K])
+
+
+def rotated(A, B, Q, seed):
+    """The same problem in other coordinates, where rounding blurs its structure."""
+    U = np.linalg.qr(np.random.default_rng(seed).normal(size=A.shape))[0]
+    return U @ A @ U.T, U @ B, U @ Q @ U.T
+
+
+@SOLVERS
+@pytest.mark.parametrize(
+    ("A", "B", "Q", "reason"),
+    [
+        (linalg.block_diag(OSCILLATOR, 0.5), [0, 0, 1], np.eye(3), "don't reach .* 0 ± 2i"),
+        (np.diag([1.0, -1]), [0, 1], np.eye(2), "don't reach .* eigenvalue 1\\."),
+        (np.eye(2), [1, 1], np.eye(2), "don't reach"),
+        (np.zeros((1, 1)), [0], np.eye(1), "don't reach"),
+        (OSCILLATOR, [0, 1], np.zeros((2, 2)), "no weight .* 0 ± 2i"),
+        (linalg.block_diag(OSCILLATOR, 0.5), [0, 1, 1], np.diag([0, 0, 1]), "no weight"),
+        (np.eye(2, k=1), [0, 1], np.diag([0, 1]), "no weight"),
+        (np.eye(4, k=1), [0, 0, 0, 1], np.diag([0, 0, 0, 1]), "no weight"),
+    ],
+)
+def test_no_stabilising_solution_is_refused(gain, A, B, Q, reason):
+    with pytest.raises(RiccatiError, match=reason):
+        gain(A, B, Q, 1)
+    for seed in range(20):
+        with pytest.raises(RiccatiError):
+            gain(*rotated(A, np.array(B), Q, seed), 1)
+
+
+@SOLVERS
+@pytest.mark.parametrize(
+    ("A", "B", "Q", "K"),
+    [
+        (2, 1, 0, [[4]]),
+        (-2, 1, 0, [[0]]),
+        ([[0, 1], [0, 0]], [0, 1], [4, 0], [[2, 2]]),
+        ([[0, 1], [0, 0]], [0, 1], [1, 2], [[1, 2]]),  # a double closed-loop pole
+        ([[0, 1], [-4, -1]], [0, 0], 1, [[0, 0]]),
+        (np.diag([-1, -2]), [1, 0], [0, 1], [[0, 0]]),
+        (np.zeros((3, 3)), np.eye(3), 4, 2 * np.eye(3)),
+        (
+            -np.eye(2),
+            np.eye(2),
+            [[3, 1 + 4.4e-16], [1, 3]],
+            linalg.sqrtm([[4, 1], [1, 4]]) - np.eye(2),
+        ),
+    ],
+)
+def test_known_gains(gain, A, B, Q, K):
+    assert np.allclose(gain(A, B, Q, 1), K, rtol=1e-9, atol=1e-12)
+
+
+def test_carex(data):
+    examples = np.load(data / "carex.npz")
+    for name in sorted({key.split("/")[0] for key in examples}):
+        A, B, Q, R = (examples[f"{name}/{part}"] for part in "ABQR")
+        if name in ("2.5", "2.8"):
+            with pytest.raises(RiccatiError):
+                solve_care(A, B, Q, R)
+            continue
+        solution = solve_care(A, B, Q, R)
+        P = solution.P
+        terms = A.T @ P, P @ A, -P @ B @ np.linalg.solve(R, B.T @ P), Q
+        assert np.linalg.norm(sum(terms)) < 1e-8 * sum(map(np.linalg.norm, terms)), name
+        assert solution.residual < 1e-8, name
+        assert np.linalg.eigvals(A - B @ solution.K).real.max() < 0, name
+        if f"{name}/X" in examples:
+            assert np.linalg.norm(P - examples[f"{name}/X"]) < 1e-7 * np.linalg.norm(P), name
+        if name not in ("1.3", "1.4"):
+            error = np.linalg.norm(lqr_gain(A, B, Q, R) - solution.K)
+            assert error < 1e-6 * np.linalg.norm(solution.K), name
+
+
+@given(st.integers(1, 14), st.integers(1, 4), st.integers(0, 10**6))
+def test_random_problems_match_scipy(n, m, seed):
+    rng = np.random.default_rng(seed)
+    A, B, C, D = (rng.normal(size=shape) for shape in [(n, n), (n, m), (n, n), (m, m)])
+    problem = A - np.eye(n), B, C @ C.T, D @ D.T + 0.1 * np.eye(m)
+    kept = [matrix.copy() for matrix in problem]
+    K = np.linalg.solve(problem[3], B.T @ linalg.solve_continuous_are(*problem))
+    for ours in solve_care(*problem).K, lqr_gain(*problem):
+        assert np.linalg.norm(ours - K) < 1e-6 * np.linalg.norm(K)
+    assert all(map(np.array_equal, problem, kept))
+
+
+@SOLVERS
+@pytest.mark.parametrize(
+    ("problem", "message"),
+    [
+        ((-3, 1, 1, -1), "R is -1"),
+        ((-3, [1, 1], 1, [[1, 2], [2, 1]]), "R has the eigenvalue -1"),
+        ((np.eye(2), [1, 2, 3], 1, 1), "B has shape"),
+        ((np.eye(2), [1, 2], [[1, 1], [0, 1]], 1), "Q differs from its transpose"),
+        ((np.eye(2), [1, 2], [1, 2, 3], 1), "Q has shape"),
+        ((np.nan, 1, 1, 1), "A is nan"),
+    ],
+)
+def test_bad_input_is_named(gain, problem, message):
+    with pytest.raises(InputError, match=message):
+        gain(*problem)
+
+
+def test_only_the_full_solver_takes_an_indefinite_weight():
+    assert solve_care(-2, 1, -3, 1).P == pytest.approx(-1)
+    with pytest.raises(InputError, match="Q has the diagonal entry -3"):
+        lqr_gain(-2, 1, -3, 1)
+
+
+def test_a_dense_solution_that_cannot_fit_is_refused():
+    with pytest.raises(SizeError, match="lqr_gain"):
+        solve_care(-sparse.eye_array(10**5), np.ones(10**5), 1, 1)
+
+
+def test_hautus_margin():
+    assert stabilisability(-np.eye(2), [0, 0]) == np.inf
+    assert stabilisability(np.diag([1, -9]), [0.01, 0]) == pytest.approx(0.01)
+    assert stabilisability(linalg.block_diag(OSCILLATOR, 0.5), [0, 0, 1]) < 1e-14
+    assert stabilisability(np.eye(2), [1, 1]) < 1e-14
+
+
+def test_gains_need_neither_control_nor_slycot():
+    script = """
+import sys
+sys.modules["slycot"] = None
+from sdre_id.riccati import lqr_gain, solve_care
+assert abs(lqr_gain(2, 1, 0, 1) - 4) < 1e-9 and "control" not in sys.modules
+assert abs(solve_care(2, 1, 0, 1).P - 4) < 1e-9
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
