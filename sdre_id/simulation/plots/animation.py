@@ -1,0 +1,135 @@
+"""The states of some runs as a film."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.animation import FuncAnimation, writers
+
+from ... import checks, storage
+from ...errors import InputError
+from ..result import Result
+from . import fields
+from .figures import PLAIN, Sheet, dress, legend, new_figure
+from .runs import REFERENCE, Run, labelled, outline, spread, value_range
+
+WRITERS = {"gif": "pillow", "mp4": "ffmpeg"}
+Show = Callable[[Sequence[int]], None]
+"""Shows, for each run, the state with the given index."""
+
+
+class Film(FuncAnimation):
+    """An animation that a notebook shows as a player."""
+
+    def _repr_html_(self) -> str:
+        return self.to_jshtml()
+
+
+def animate(
+    results: Result | Iterable[Result],
+    *,
+    path: storage.PathLike | None = None,
+    labels: Sequence[str] | None = None,
+    frames: int = 60,
+) -> FuncAnimation:
+    """Return a Matplotlib animation of the runs' states, in at most `frames` pictures.
+
+    `path` is a .gif file to write, or an .mp4 file if ffmpeg is installed. Without it, a notebook
+    plays the animation if it is the value of a cell, and a script plays it on `pyplot.show()`, as
+    long as a variable holds it. `labels` has one text for each run.
+    """
+    runs, frames = labelled(results, labels), checks.count("frames", frames)
+    first = runs[0].result
+    if len({(len(run.result.nodes), fields.is_field(run.result)) for run in runs}) > 1:
+        raise InputError("The runs are on different kinds of grid; animate each on its own.")
+    longest = max((run.result.times for run in runs), key=lambda times: times[-1])
+    times = longest[spread(len(longest), frames)]
+    checks.memory(f"A film of {len(times)} frames", 4e6 * len(times), "Pass fewer frames")
+    writer = None if path is None else _writer(path)
+
+    planes = len(first.nodes) == 2
+    figure = new_figure((min(1.5 + 3 * len(runs), 12) if planes else 6.4, 3.8), path)
+    show = (_planes if planes else _profiles if fields.is_field(first) else _paths)(figure, runs)
+    heading = figure.suptitle(first.problem, **PLAIN)
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")  # a layout for each frame would be slow, and would jitter
+
+    def draw(t: float) -> list:
+        show([int(np.searchsorted(run.result.times, t * (1 + 1e-12), "right")) - 1 for run in runs])
+        heading.set_text(f"{first.problem}, t = {t:.4g}")
+        return []
+
+    film = Film(figure, draw, frames=times.tolist(), interval=80)
+    if path is None:
+        figure.withdraw()
+    else:
+        with storage.atomic(path) as scratch:
+            film.save(scratch, writer=writer)
+    return film
+
+
+def _writer(path: storage.PathLike) -> str:
+    writer = WRITERS[checks.choice("The suffix of path", Path(path).suffix[1:], WRITERS)]
+    if not writers.is_available(writer):
+        raise InputError(f"Writing {path} needs {writer}; install it, or pass a .gif file.")
+    return writer
+
+
+def _profiles(figure: Sheet, runs: list[Run]) -> Show:
+    ax = figure.add_subplot()
+    places = [fields.positions(run.result) for run in runs]
+    lines = [
+        ax.plot(x[[0, -1]], [0, 0], **run.style)[0] for run, x in zip(runs, places, strict=True)
+    ]
+    targets = [ax.plot([], [], **REFERENCE)[0] for _ in runs]
+    ax.update_datalim([(places[0][0], bound) for bound in value_range(runs)])
+    ax.autoscale_view()
+    dress(ax, "", "x")
+    legend(figure, [(run.label, run.style) for run in runs])
+
+    def show(indices: Sequence[int]) -> None:
+        for run, x, line, target, k in zip(runs, places, lines, targets, indices, strict=True):
+            kept = outline(state := run.result.states[k])
+            line.set_data(x[kept], state[kept])
+            if run.result.targets is not None:
+                target.set_data(x[kept], run.result.targets[max(k - 1, 0), kept])
+
+    return show
+
+
+def _planes(figure: Sheet, runs: list[Run]) -> Show:
+    axes, scale = figure.subplots(1, len(runs), squeeze=False)[0], fields.colour_scale(runs)
+    images = []
+    for ax, run in zip(axes, runs, strict=True):
+        images.append(fields.snapshot(ax, run.result, 0, scale))
+        dress(ax, run.label, "", grid=False)
+    figure.colorbar(images[0], ax=axes, shrink=0.8)
+
+    def show(indices: Sequence[int]) -> None:
+        for run, image, k in zip(runs, images, indices, strict=True):
+            image.set_data(fields.pixels(run.result.states[k].reshape(*map(len, run.result.nodes))))
+
+    return show
+
+
+def _paths(figure: Sheet, runs: list[Run]) -> Show:
+    """Trace an ODE's first two states, or its only state against time."""
+    ax = figure.add_subplot()
+    plane = all(run.result.states.shape[1] > 1 for run in runs)
+    paths = [
+        r.states[:, :2] if plane else np.column_stack([r.times, r.states[:, 0]])
+        for r in (run.result for run in runs)
+    ]
+    lines = []
+    for run, path in zip(runs, paths, strict=True):
+        whole = path[spread(len(path), 5000)].T
+        lines += ax.plot(*whole, marker="o", markevery=[-1], **run.style)
+    dress(ax, "", "x1" if plane else "t")
+    ax.set_ylabel("x2" if plane else "x1", fontsize=9)
+    legend(figure, [(run.label, run.style) for run in runs])
+
+    def show(indices: Sequence[int]) -> None:
+        for line, path, k in zip(lines, paths, indices, strict=True):
+            line.set_data(*path[spread(k + 1, 5000)].T)
+
+    return show

@@ -1,0 +1,129 @@
+"""Panels with one curve for each run. Each function fills one pair of axes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ...checks import Array
+from .figures import PLAIN, dress
+from .runs import ESTIMATE, LIMIT, REFERENCE, Run, outline, spread
+
+
+def component(ax: Axes, runs: Sequence[Run], i: int, name: str) -> None:
+    """Draw state i of an ODE, with its estimate and its target."""
+    for run in runs:
+        result = run.result
+        if i < result.states.shape[1]:
+            _curve(ax, run, result.states[:, i])
+            if result.estimates is not None:
+                _curve(ax, run, result.estimates[:, i], **ESTIMATE)
+            if result.targets is not None:
+                _curve(ax, run, result.targets[:, i], held=True, **REFERENCE)
+    dress(ax, name)
+
+
+def phase(ax: Axes, runs: Sequence[Run], names: Sequence[str]) -> None:
+    """Draw the second state of an ODE against the first. A dot marks the start."""
+    for run in runs:
+        path = run.result.states[spread(len(run.result.states), 20_000), :2].T
+        if len(path) == 2:
+            ax.plot(*path, marker="o", markersize=5, markevery=[0], **run.style)
+            if run.result.targets is not None:
+                ax.plot(*run.result.targets[-1:, :2].T, "k+", markersize=9)
+    dress(ax, "phase portrait", names[0])
+    ax.set_ylabel(names[1], fontsize=9, labelpad=1, **PLAIN)
+
+
+def inputs(ax: Axes, runs: Sequence[Run], which: slice, title: str) -> None:
+    """Draw some of the inputs, each held over its step, and their limits."""
+    for run in runs:
+        values = run.result.inputs[:, which]
+        if values.shape[1] > 8:
+            values = np.column_stack([values.min(axis=1), values.max(axis=1)])
+        for column in values.T:
+            _curve(ax, run, column, held=True, **({"linewidth": 0.7} if len(values.T) > 1 else {}))
+        if run.result.limits is not None:
+            bounds = np.unique(run.result.limits[:, which])
+            for bound in bounds[np.isfinite(bounds)]:
+                ax.axhline(bound, **LIMIT)
+    dress(ax, title)
+
+
+def cost(ax: Axes, runs: Sequence[Run]) -> None:
+    """Draw the cost up to each time, on a logarithmic axis if the totals are far apart."""
+    for run in runs:
+        _curve(ax, run, run.result.cumulative_cost)
+    totals = [run.result.cost for run in runs if run.result.cost > 0]
+    if totals and max(totals) > 30 * min(totals):
+        ax.set_yscale("log", nonpositive="mask")
+    dress(ax, "cumulative cost")
+
+
+def distance(ax: Axes, runs: Sequence[Run]) -> None:
+    """Draw the root mean square of the state minus its target, and of an observer's error."""
+    for run in runs:
+        result = run.result
+        error = result.states
+        if result.targets is not None and len(result.targets):
+            error = error - np.concatenate([result.targets[:1], result.targets])
+        _curve(ax, run, _size(error))
+        if result.estimates is not None:
+            _curve(ax, run, _size(result.estimates - result.states[:-1]), **ESTIMATE)
+    _logarithmic(ax)
+    aimed = any(run.result.targets is not None for run in runs)
+    dress(ax, "distance to the target (rms)" if aimed else "size of the state (rms)")
+
+
+def coefficient_error(ax: Axes, runs: Sequence[Run]) -> None:
+    """Draw the largest error among the coefficients."""
+    for run in runs:
+        means, truth = run.result.means, run.result.true_coefficients
+        if means is not None and truth is not None:
+            _curve(ax, run, np.abs(means - truth).max(axis=1))
+    _logarithmic(ax)
+    dress(ax, "largest coefficient error")
+
+
+def coefficient(ax: Axes, runs: Sequence[Run], term: str) -> None:
+    """Draw one coefficient's posterior mean, two standard deviations each way, and the truth."""
+    shown, largest = [], 0.0
+    for run in runs:
+        result = run.result
+        if term not in result.terms or result.means is None or result.stds is None:
+            continue
+        j = result.terms.index(term)
+        mean, band = result.means[:, j], 2 * result.stds[:, j]
+        _curve(ax, run, mean)
+        k = spread(len(mean), 2000)
+        edges = mean[k] - band[k], mean[k] + band[k]
+        ax.fill_between(result.times[k], *edges, color=run.style["color"], alpha=0.2, linewidth=0)
+        # The prior is far wider than anything later, so the later steps set the scale.
+        late = slice(len(mean) // 4, None)
+        shown += [*np.percentile(mean[late], [3, 97]), mean[-1] - band[-1], mean[-1] + band[-1]]
+        largest = max(largest, np.abs(result.means[-1]).max())
+        if result.true_coefficients is not None:
+            truth = result.true_coefficients[:, j]
+            _curve(ax, run, truth, held=True, **REFERENCE)
+            shown += [truth.min(), truth.max()]
+    low, high = min(shown), max(shown)
+    margin = max(0.4 * (high - low), 0.2 * min(abs(low), abs(high)), 0.005 * largest) or 1
+    ax.set_ylim(low - margin, high + margin)
+    dress(ax, f"coefficient of {term}")
+
+
+def _curve(ax: Axes, run: Run, values: Array, *, held: bool = False, **style: Any) -> None:
+    if held:
+        values, style = np.append(values, values[-1:]), style | {"drawstyle": "steps-post"}
+    k = outline(values)
+    ax.plot(run.result.times[k], values[k], **(run.style | style))
+
+
+def _size(rows: Array) -> Array:
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows) / rows.shape[1])
+
+
+def _logarithmic(ax: Axes) -> None:
+    if ax.dataLim.ymax > 20 * ax.dataLim.minposy:
+        ax.set_yscale("log", nonpositive="mask")

@@ -1,0 +1,119 @@
+"""States in colour: space against time in 1-D, snapshots in 2-D."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+from matplotlib.gridspec import SubplotSpec
+from matplotlib.image import AxesImage
+
+from ...checks import Array
+from ..result import Result
+from .figures import PLAIN, dress
+from .runs import Run, spread, value_range
+
+PIXELS = 800
+SNAPSHOTS = 5
+MOST_COMPONENTS = 8
+"""An ODE with more states is drawn like a field, with the index for the position."""
+
+
+def is_field(result: Result) -> bool:
+    """Return whether the states are drawn in colour, and not as one curve each."""
+    return bool(result.nodes) or result.states.shape[1] > MOST_COMPONENTS
+
+
+def positions(result: Result) -> Array:
+    """Return where the states of a 1-D field sit, shape (n,)."""
+    return result.nodes[0] if result.nodes else np.arange(1, result.states.shape[1] + 1)
+
+
+def colour_scale(runs: Sequence[Run]) -> Normalize:
+    """Return one scale for all runs, with white at zero."""
+    reach = np.abs(value_range(runs)).max()
+    return Normalize(-reach, reach)
+
+
+def layout(runs: Sequence[Run]) -> tuple[int, int]:
+    """Return the numbers of rows and columns that `draw` fills."""
+    if any(len(run.result.nodes) == 2 for run in runs):
+        return len(runs), SNAPSHOTS
+    count = len(runs) + sum(_has_estimates(run.result) for run in runs)
+    rows = -(-count // 4)
+    return rows, -(-count // max(rows, 1))
+
+
+def draw(figure: Figure, place: SubplotSpec, runs: Sequence[Run]) -> None:
+    """Draw the runs' fields into `place`, with one colour bar."""
+    cells, scale = place.subgridspec(*layout(runs)), colour_scale(runs)
+    axes: list[Axes] = []
+
+    def add(cell: Any) -> Axes:
+        axes.append(figure.add_subplot(cells[cell]))
+        return axes[-1]
+
+    for row, run in enumerate(runs):
+        result = run.result
+        if len(result.nodes) == 2:
+            for column, k in enumerate(_moments(len(result.times))):
+                image = snapshot(add((row, column)), result, k, scale)
+                dress(axes[-1], f"t = {result.times[k]:.3g}", "", grid=False)
+                if not column:
+                    axes[-1].set_ylabel(run.label, **PLAIN)
+            continue
+        shown = {run.label: result.states}
+        if _has_estimates(result):
+            assert result.estimates is not None
+            shown[f"{run.label}: estimate"] = result.estimates
+        for title, values in shown.items():
+            cell = (row, len(shown) - 1) if cells.ncols == SNAPSHOTS else len(axes)
+            image = _image(add(cell), values, result.times[: len(values)], positions(result), scale)
+            dress(axes[-1], title, grid=False)
+            axes[-1].set_ylabel("x" if result.nodes else "state", fontsize=9, labelpad=1)
+    bar = figure.colorbar(image, ax=axes, pad=0.015, aspect=18 * cells.nrows)
+    bar.ax.tick_params(labelsize=8, length=2)
+    bar.ax.set_title("y", fontsize=9)
+
+
+def snapshot(ax: Axes, result: Result, k: int, scale: Normalize) -> AxesImage:
+    """Draw state k of a run on a 2-D grid."""
+    x1, x2 = result.nodes
+    image = _image(ax, result.states[k].reshape(len(x1), len(x2)), x1, x2, scale)
+    left, right, bottom, top = image.get_extent()
+    ax.set_box_aspect(np.clip((top - bottom) / (right - left), 1 / 3, 3))
+    return image
+
+
+def pixels(values: Array) -> Array:
+    """Return the picture of `values`, whose first axis runs to the right."""
+    return values[np.ix_(*(spread(count, PIXELS) for count in values.shape))].T
+
+
+def _image(ax: Axes, values: Array, across: Array, up: Array, scale: Normalize) -> AxesImage:
+    extent = (*_edges(across), *_edges(up))
+    return ax.imshow(
+        pixels(values),
+        cmap="RdBu_r",
+        norm=scale,
+        extent=extent,
+        origin="lower",
+        aspect="auto",
+        interpolation="bilinear",
+    )
+
+
+def _edges(centres: Array) -> tuple[float, float]:
+    half = (centres[1] - centres[0]) / 2 if len(centres) > 1 else 0.5
+    return centres[0] - half, centres[-1] + half
+
+
+def _moments(count: int) -> Array:
+    """Return the snapshots' indices. They are closer at the start, where most happens."""
+    return np.unique(np.ceil((count - 1) * np.linspace(0, 1, SNAPSHOTS) ** 2).astype(int))
+
+
+def _has_estimates(result: Result) -> bool:
+    return result.estimates is not None and len(result.estimates) > 0

@@ -1,0 +1,129 @@
+"""One figure that tells what happened in some runs."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ... import checks
+from ...errors import InputError
+from ...storage import PathLike
+from ..result import Result
+from . import curves, fields
+from .figures import PLAIN, legend, new_figure, save
+from .runs import ESTIMATE, LIMIT, REFERENCE, Run, labelled, texts
+
+PANELS = ("states", "phase", "inputs", "cost", "distance", "error", "coefficients")
+MOST_TERMS = 12
+Panel = Callable[[Axes], None]
+
+
+def overview(
+    results: Result | Iterable[Result],
+    *,
+    path: PathLike | None = None,
+    panels: Sequence[str] = PANELS,
+    terms: Sequence[str] | None = None,
+    labels: Sequence[str] | None = None,
+    state_names: Sequence[str] | None = None,
+    title: str | None = None,
+) -> Figure:
+    """Return a Matplotlib figure of the runs side by side.
+
+    Args:
+        results: One `Result`, or several.
+        path: A file to write, such as "runs.png" or "runs.pdf". Without it, the figure appears in
+            a notebook, or on `matplotlib.pyplot.show()`.
+        panels: Which of "states", "phase", "inputs", "cost", "distance", "error" and
+            "coefficients" to draw. Those that the runs have no data for are left out.
+        terms: The coefficients to draw. The default is all, or the 12 best determined.
+        labels: One for each run. The default is the controllers' names.
+        state_names: One for each of an ODE's n states.
+        title: The default is the problem's name.
+    """
+    runs = labelled(results, labels)
+    wanted = [checks.choice("A panel", name, PANELS) for name in texts("panels", panels)]
+    available = _curve_panels(runs, terms, state_names)
+    drawn = [panel for name in dict.fromkeys(wanted) for panel in available[name]]
+    coloured = [run for run in runs if "states" in wanted and fields.is_field(run.result)]
+    if not drawn and not coloured:
+        raise InputError(f"panels is {panels!r}, but these runs have no such data; leave it out.")
+
+    field_rows, field_columns = fields.layout(coloured)
+    rows = -(-len(drawn) // 4)
+    columns = -(-len(drawn) // max(rows, 1))
+    heights = [height for height in (2.2 * field_rows, 2.0 * rows) if height]
+    width = np.clip(1 + 2.7 * max(columns, field_columns), 5.5, 11.5)
+    figure = new_figure((width, sum(heights) + 0.7), path)
+    blocks = figure.add_gridspec(len(heights), height_ratios=heights)
+    if coloured:
+        fields.draw(figure, blocks[0], coloured)
+    if drawn:
+        cells = blocks[-1].subgridspec(rows, columns)
+        for i, panel in enumerate(drawn):
+            panel(figure.add_subplot(cells[i]))
+        legend(figure, [(run.label, run.style) for run in runs] + _keys(figure, runs))
+    if title is None:
+        title = ", ".join(dict.fromkeys(run.result.problem for run in runs))
+    figure.suptitle(title, fontweight="bold", **PLAIN)
+    save(figure, path)
+    return figure
+
+
+def _curve_panels(runs: list[Run], terms: Any, state_names: Any) -> dict[str, list[Panel]]:
+    odes = [run for run in runs if not fields.is_field(run.result)]
+    n = max((run.result.states.shape[1] for run in odes), default=0)
+    names = [f"x{i + 1}" for i in range(n)]
+    if state_names is not None and odes:
+        names = texts("state_names", state_names, n)
+    m = max(run.result.inputs.shape[1] for run in runs)
+    groups = {f"input u{i + 1}" if m > 1 else "input u": slice(i, i + 1) for i in range(m)}
+    if m > 3:
+        groups = {f"the {m} inputs" if m <= 8 else f"range of the {m} inputs": slice(None)}
+    judged = any(run.result.true_coefficients is not None for run in runs)
+    return {
+        "states": [partial(curves.component, runs=odes, i=i, name=names[i]) for i in range(n)],
+        "phase": [partial(curves.phase, runs=odes, names=names)] * (n > 1),
+        "inputs": [partial(curves.inputs, runs=runs, which=s, title=t) for t, s in groups.items()],
+        "cost": [partial(curves.cost, runs=runs)],
+        "distance": [partial(curves.distance, runs=runs)],
+        "error": [partial(curves.coefficient_error, runs=runs)] * judged,
+        "coefficients": [
+            partial(curves.coefficient, runs=runs, term=term) for term in _terms(runs, terms)
+        ],
+    }
+
+
+def _terms(runs: list[Run], chosen: Any) -> list[str]:
+    """Return the terms to draw. By default, those that were given and not learnt are left out."""
+    support: dict[str, float] = {}
+    for result in (run.result for run in runs):
+        if result.means is not None and result.stds is not None:
+            for term, means, stds in zip(result.terms, result.means.T, result.stds.T, strict=True):
+                ratio = abs(means[-1]) / (stds[-1] + 1e-100) if stds.any() else -1
+                support[term] = max(support.get(term, -1), ratio)
+    if chosen is not None:
+        return [
+            term if term in support else checks.choice("A name in terms", term, support)
+            for term in texts("terms", chosen)
+        ]
+    best = sorted(support, key=lambda term: -support[term])[:MOST_TERMS]
+    return [term for term in support if term in best and support[term] >= 0]
+
+
+def _keys(figure: Figure, runs: list[Run]) -> list[tuple[str, dict[str, Any]]]:
+    """Return legend entries for the kinds of line that were drawn beside the runs' own."""
+    styles = {line.get_linestyle() for ax in figure.axes for line in ax.lines}
+    aimed = any(run.result.targets is not None for run in runs)
+    keys = {
+        "true value or target" if aimed else "true value": REFERENCE,
+        "limit": LIMIT,
+        "observer": ESTIMATE | {"color": "0.3"},
+    }
+    entries = [(label, style) for label, style in keys.items() if style["linestyle"] in styles]
+    if any(ax.collections for ax in figure.axes if ax.lines):
+        entries.append(("± 2 std", {"color": "0.85", "linewidth": 7}))
+    return entries
