@@ -1,7 +1,17 @@
 """What gets controlled. A plant is any function `plant(x, u)` that returns the next state."""
 
 from .black_box import BlackBox
+from .navier_stokes import CavityPlant
 from .sensor import Sensor
 from .simulated import AccuratePlant, ImplicitEulerPlant, Plant
+from .spectral import SpectralPlant
 
-__all__ = ["AccuratePlant", "BlackBox", "ImplicitEulerPlant", "Plant", "Sensor"]
+__all__ = [
+    "AccuratePlant",
+    "BlackBox",
+    "CavityPlant",
+    "ImplicitEulerPlant",
+    "Plant",
+    "Sensor",
+    "SpectralPlant",
+]

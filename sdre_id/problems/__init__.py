@@ -8,6 +8,7 @@ from .cart_pole import cart_pole
 from .cubic import cubic
 from .f8 import f8
 from .kdv import kdv
+from .kuramoto_sivashinsky import kuramoto_sivashinsky
 from .lorenz import lorenz
 from .nevistic_primbs import nevistic_primbs
 from .pendulum import pendulum
@@ -27,6 +28,7 @@ __all__ = [
     "cubic",
     "f8",
     "kdv",
+    "kuramoto_sivashinsky",
     "lorenz",
     "nevistic_primbs",
     "pendulum",
