@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ...checks import Array
-from .figures import PLAIN, dress
+from .figures import PLAIN, dress, logarithmic
 from .runs import ESTIMATE, LIMIT, REFERENCE, Run, outline, spread
 
 
@@ -21,7 +21,20 @@ def component(ax: Axes, runs: Sequence[Run], i: int, name: str) -> None:
                 _curve(ax, run, result.estimates[:, i], **ESTIMATE)
             if result.targets is not None:
                 _curve(ax, run, result.targets[:, i], held=True, **REFERENCE)
+    _ignore_blow_up(ax, runs, "y", [run.result.states[:, i : i + 1] for run in runs])
     dress(ax, name)
+
+
+def last_profile(ax: Axes, runs: Sequence[Run]) -> None:
+    """Draw the last state on a 1-D grid, and its target."""
+    for run in runs:
+        result = run.result
+        k = outline(result.states[-1])
+        ax.plot(result.nodes[0][k], result.states[-1, k], **run.style)
+        if result.targets is not None:
+            ax.plot(result.nodes[0][k], result.targets[-1, k], **REFERENCE)
+    _ignore_blow_up(ax, runs, "y", [run.result.states for run in runs])
+    dress(ax, "last state", "x")
 
 
 def phase(ax: Axes, runs: Sequence[Run], names: Sequence[str]) -> None:
@@ -32,6 +45,8 @@ def phase(ax: Axes, runs: Sequence[Run], names: Sequence[str]) -> None:
             ax.plot(*path, marker="o", markersize=5, markevery=[0], **run.style)
             if run.result.targets is not None:
                 ax.plot(*run.result.targets[-1:, :2].T, "k+", markersize=9)
+    for i, axis in enumerate("xy"):
+        _ignore_blow_up(ax, runs, axis, [run.result.states[:, i : i + 1] for run in runs])
     dress(ax, "phase portrait", names[0])
     ax.set_ylabel(names[1], fontsize=9, labelpad=1, **PLAIN)
 
@@ -48,6 +63,7 @@ def inputs(ax: Axes, runs: Sequence[Run], which: slice, title: str) -> None:
             bounds = np.unique(run.result.limits[:, which])
             for bound in bounds[np.isfinite(bounds)]:
                 ax.axhline(bound, **LIMIT)
+    _ignore_blow_up(ax, runs, "y", [run.result.inputs[:, which] for run in runs])
     dress(ax, title)
 
 
@@ -57,7 +73,7 @@ def cost(ax: Axes, runs: Sequence[Run]) -> None:
         _curve(ax, run, run.result.cumulative_cost)
     totals = [run.result.cost for run in runs if run.result.cost > 0]
     if totals and max(totals) > 30 * min(totals):
-        ax.set_yscale("log", nonpositive="mask")
+        logarithmic(ax)
     dress(ax, "cumulative cost")
 
 
@@ -71,7 +87,7 @@ def distance(ax: Axes, runs: Sequence[Run]) -> None:
         _curve(ax, run, _size(error))
         if result.estimates is not None:
             _curve(ax, run, _size(result.estimates - result.states[:-1]), **ESTIMATE)
-    _logarithmic(ax)
+    logarithmic(ax)
     aimed = any(run.result.targets is not None for run in runs)
     dress(ax, "distance to the target (rms)" if aimed else "size of the state (rms)")
 
@@ -82,7 +98,7 @@ def coefficient_error(ax: Axes, runs: Sequence[Run]) -> None:
         means, truth = run.result.means, run.result.true_coefficients
         if means is not None and truth is not None:
             _curve(ax, run, np.abs(means - truth).max(axis=1))
-    _logarithmic(ax)
+    logarithmic(ax)
     dress(ax, "largest coefficient error")
 
 
@@ -124,6 +140,10 @@ def _size(rows: Array) -> Array:
     return np.sqrt(np.einsum("ij,ij->i", rows, rows) / rows.shape[1])
 
 
-def _logarithmic(ax: Axes) -> None:
-    if ax.dataLim.ymax > 20 * ax.dataLim.minposy:
-        ax.set_yscale("log", nonpositive="mask")
+def _ignore_blow_up(ax: Axes, runs: Sequence[Run], axis: str, series: Sequence[Array]) -> None:
+    """Let a failed run leave the panel, so that it doesn't flatten the finished ones."""
+    kept = [values for run, values in zip(runs, series, strict=True) if not run.result.failure]
+    reach = 3 * max((np.abs(values).max(initial=0) for values in kept), default=0)
+    low, high = getattr(ax.dataLim, f"interval{axis}")
+    if 0 < 3 * reach < max(-low, high):
+        ax.set(**{f"{axis}lim": (max(low, -reach) - reach / 20, min(high, reach) + reach / 20)})

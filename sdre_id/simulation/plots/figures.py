@@ -66,6 +66,13 @@ def dress(ax: Axes, title: str, xlabel: str = "t", *, grid: bool = True) -> None
         ax.spines[["top", "right"]].set_visible(False)
 
 
+def logarithmic(ax: Axes) -> None:
+    """Make the vertical axis logarithmic, if the positive values span enough for that to help."""
+    if ax.dataLim.ymax > 30 * ax.dataLim.minposy:
+        ax.set_yscale("log", nonpositive="mask")
+        ax.minorticks_off()
+
+
 def legend(figure: Figure, entries: Sequence[tuple[str, dict[str, Any]]]) -> None:
     """Put one legend under the figure, from pairs of a label and a line's properties."""
     handles = [Line2D([], [], **style) for _, style in entries]

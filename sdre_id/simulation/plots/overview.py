@@ -84,8 +84,14 @@ def _curve_panels(runs: list[Run], terms: Any, state_names: Any) -> dict[str, li
     if m > 3:
         groups = {f"the {m} inputs" if m <= 8 else f"range of the {m} inputs": slice(None)}
     judged = any(run.result.true_coefficients is not None for run in runs)
+    states: list[Panel] = [
+        partial(curves.component, runs=odes, i=i, name=names[i]) for i in range(n)
+    ]
+    profiles = [run for run in runs if len(run.result.nodes) == 1]
+    if any(run.result.targets is not None for run in profiles):
+        states.append(partial(curves.last_profile, runs=profiles))
     return {
-        "states": [partial(curves.component, runs=odes, i=i, name=names[i]) for i in range(n)],
+        "states": states,
         "phase": [partial(curves.phase, runs=odes, names=names)] * (n > 1),
         "inputs": [partial(curves.inputs, runs=runs, which=s, title=t) for t, s in groups.items()],
         "cost": [partial(curves.cost, runs=runs)],
@@ -118,12 +124,13 @@ def _keys(figure: Figure, runs: list[Run]) -> list[tuple[str, dict[str, Any]]]:
     """Return legend entries for the kinds of line that were drawn beside the runs' own."""
     styles = {line.get_linestyle() for ax in figure.axes for line in ax.lines}
     aimed = any(run.result.targets is not None for run in runs)
+    learnt = any(ax.collections for ax in figure.axes if ax.lines)
     keys = {
-        "true value or target" if aimed else "true value": REFERENCE,
+        " or ".join(["true value"] * learnt + ["target"] * aimed): REFERENCE,
         "limit": LIMIT,
         "observer": ESTIMATE | {"color": "0.3"},
     }
     entries = [(label, style) for label, style in keys.items() if style["linestyle"] in styles]
-    if any(ax.collections for ax in figure.axes if ax.lines):
+    if learnt:
         entries.append(("± 2 std", {"color": "0.85", "linewidth": 7}))
     return entries
