@@ -1,51 +1,55 @@
 """The regression of Algorithm 2 in the slides."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .. import checks
 from ..checks import Array
-from .posterior import Posterior
+from ..models import Library, StencilTerm
+from . import priors
+from .posterior import unknown, with_known
 from .regression import BayesianRegression
 
-if TYPE_CHECKING:
-    from ..models import Library
+PRIOR_VARIANCE = 2e5
 
 
 class PublishedIdentifier:
-    """Regress (x_{k+1} − x_k)/Δt − Bu_k on the terms F_j(x_{k+1}), until μ stops moving."""
+    """Bayesian regression on the implicit Euler step at every node, until μ stops moving:
+
+        (x_{k+1} − x_k)/Δt − B u_k = Σ_j μ_j F_j(x_{k+1}) + ε,    ε ~ N(0, σ²I).
+
+    This is exact when the plant is that very step, and biased on any other plant or under noise.
+    The default prior has mean 1 on y_xx and 0 elsewhere, and variance 2e5. Learning ends for good,
+    and `frozen` is set, once no coefficient moves by `tol_mu`; 0 turns that off. `B` has shape
+    (n, m), and `sigma=None` estimates σ.
+    """
 
     usable = True
 
     def __init__(
         self,
-        library: "Library",
+        library: Library,
         B: Any = None,
         *,
-        prior: Any = None,
+        prior: priors.Prior = None,
         sigma: float | None = 1e-3,
         tol_mu: float = 1e-5,
     ) -> None:
         self.library, self._sigma = library, sigma
-        self._B = None if B is None else checks.input_matrix("B", B, library.states)
+        self._fixed = library.model({}, B).fixed
         self._tolerance = checks.positive("tol_mu", tol_mu, zero=True)
-        names = list(library.names)
-        self._free = np.array([name not in library.known for name in names])
-        self._known = np.array([library.known.get(name, 0.0) for name in names], float)
-        self._mean = np.array([float(name == "y_xx") for name in names])
-        self._variance = np.full(len(names), 2e5)
-        if isinstance(prior, Posterior):
-            prior = dict(zip(prior.names, zip(prior.mean, prior.std, strict=True), strict=True))
-        for name, (mean, std) in (prior or {}).items():
-            self._mean[names.index(name)], self._variance[names.index(name)] = mean, std**2
+        self._free, self._known = unknown(library), library.vector({})
+        terms = [library.terms[j] for j in self._free]
+        self._mean = np.array([float(_is_diffusion(term)) for term in terms])
+        self._covariance = PRIOR_VARIANCE * np.eye(len(terms))
+        where, mean, covariance = priors.read(library, prior)
+        self._mean[where], self._covariance[np.ix_(where, where)] = mean, covariance
         self.reset()
 
     def reset(self) -> None:
         """Go back to the prior."""
-        self._regression = BayesianRegression(
-            self._mean[self._free], self._variance[self._free], sigma=self._sigma
-        )
+        self._regression = BayesianRegression(self._mean, self._covariance, sigma=self._sigma)
         self.frozen = False
         self.events: list[str] = []
         self._publish()
@@ -56,14 +60,16 @@ class PublishedIdentifier:
         if self.frozen:
             return
         X = self.library.columns(x_next, u).T
-        Y = (x_next - x) / dt - X @ self._known - (0 if self._B is None else self._B @ u)
+        Y = (x_next - x) / dt - X @ self._known
+        if self._fixed is not None:
+            Y -= self._fixed.f(x_next, u)
         before = self.posterior.mean
         self._regression.update(X[:, self._free], Y)
         self._publish()
         self.frozen = bool(np.abs(self.posterior.mean - before).max() < self._tolerance)
 
     def interrupt(self) -> None:
-        """Do nothing: each transition stands alone."""
+        """Do nothing, since each transition stands alone."""
 
     def state(self) -> dict[str, Any]:
         """Return all that was learnt, for `restore`."""
@@ -76,7 +82,10 @@ class PublishedIdentifier:
         self._publish()
 
     def _publish(self) -> None:
-        mean, covariance = self._known.copy(), np.zeros(2 * self._known.shape)
-        mean[self._free] = self._regression.mean
-        covariance[np.ix_(self._free, self._free)] = self._regression.covariance
-        self.posterior = Posterior(self.library, mean, covariance)
+        regression = self._regression
+        self.posterior = with_known(self.library, regression.mean, regression.covariance)
+
+
+def _is_diffusion(term: Any) -> bool:
+    second = isinstance(term, StencilTerm) and all(sum(o) == max(o) == 2 for o in term.derivative)
+    return second and not term.power

@@ -21,6 +21,8 @@ def triangle(*blocks: Array) -> Array:
 
 def precision_root(name: str, covariance: Array) -> Array:
     """Return L, of shape (p, p), with LᵀL = covariance⁻¹."""
+    if not covariance.size:
+        return covariance
     factor, failed = lapack.dpotrf(covariance, lower=True, clean=True)
     if failed or np.abs(covariance - covariance.T).max() > 1e-8 * np.abs(covariance).max():
         raise InputError(f"{name} is not symmetric and positive definite; pass one that is.")

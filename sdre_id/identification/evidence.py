@@ -1,0 +1,65 @@
+"""What data or a prior say about the coefficients, in a form that can be added up."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ..checks import Array
+from .regression import triangle
+
+TILT_STD = 0.7
+UNSEEN_STD = 1e3
+"""The prior deviation of a coefficient whose term has been zero in all the data."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The Gaussian likelihood exp(−½‖Xθ − y‖²) of θ = (a, μ): the tilt and q free coefficients.
+
+    Attributes:
+        rows: The triangular factor of [X y], shape (q + 2, q + 2).
+        sizes: The typical size of each term, and last that of x/Δt, shape (q + 1,).
+    """
+
+    rows: Array
+    sizes: Array
+
+    @classmethod
+    def none(cls, q: int) -> "Evidence":
+        """Return the evidence of no data."""
+        return cls(np.zeros((q + 2, q + 2)), np.zeros(q + 1))
+
+    def __add__(self, other: "Evidence") -> "Evidence":
+        return Evidence(triangle(self.rows, other.rows), np.maximum(self.sizes, other.sizes))
+
+    def with_prior(self) -> Array:
+        """Return the posterior's triangle under the default prior, shape (q + 2, q + 2)."""
+        return triangle(self.rows, prior_rows(widths(self.sizes), 0))
+
+    def conflict(self, other: "Evidence") -> float:
+        """Return the χ² of the difference between two estimates of μ. Each keeps its own tilt."""
+        first, second = self.with_prior()[1:-1, 1:], other.with_prior()[1:-1, 1:]
+        return float(triangle(first, second)[-1, -1] ** 2)
+
+
+def widths(sizes: Array) -> Array:
+    """Return the default prior's deviations of (a, μ), shape (q + 1,), which are free of units.
+
+    They let each term alone change the state by ten times its size in one step.
+    """
+    result = np.full(len(sizes), UNSEEN_STD)
+    result[0] = TILT_STD
+    np.divide(10 * sizes[-1], sizes[:-1], out=result[1:], where=sizes[:-1] * sizes[-1] > 0)
+    return result
+
+
+def prior_rows(deviations: Array, centre: Array | float) -> Array:
+    """Return the rows [X y], shape (k, k + 1), that stand for k independent Gaussian priors."""
+    return np.column_stack([np.diag(1 / deviations), centre / deviations])
+
+
+def solve(rows: Array) -> tuple[Array, Array]:
+    """Return the mean, and L with covariance LLᵀ, from the triangular factor of [X y]."""
+    root = lapack.dtrtri(rows[:-1, :-1])[0]
+    return lapack.dtrtrs(rows[:-1, :-1], rows[:-1, -1])[0], root
