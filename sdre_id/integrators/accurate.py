@@ -1,5 +1,6 @@
 """A step of the continuous-time system, by SciPy's adaptive stiff integrators."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,15 @@ def accurate_step(
     """
     x, dt = model.state(x), checks.positive("dt", dt)
     u = None if u is None else model.input(u, len(x))
+    with np.errstate(all="ignore"):
+        method = _method(model, x, u)
+    return integrate(lambda t, y: model.f(y, u), x, dt, rtol=rtol, **method)
+
+
+def integrate(
+    f: Callable[[float, Array], Array], x: Array, dt: float, *, rtol: float, **method: Any
+) -> Array:
+    """Return x(dt) of x' = f(t, x) from a checked x (n,) at t = 0. `method` goes to `solve_ivp`."""
     evaluations = 0
 
     def rate(t: float, y: Array) -> Array:
@@ -34,12 +44,12 @@ def accurate_step(
         evaluations += 1
         if evaluations > MAX_EVALUATIONS or not np.abs(y).max() < 1e100:
             raise _failure(dt, t, y)
-        return model.f(y, u)
+        return f(t, y)
 
     with single_thread(len(x)), np.errstate(all="ignore"):
-        size = np.abs(x).max() or dt * np.abs(model.f(x, u)).max()
+        size = np.abs(x).max() or dt * max(np.abs(f(t, x)).max() for t in (0, dt / 3, dt))
         tolerances = {"rtol": checks.positive("rtol", rtol), "atol": 1e-2 * rtol * size + 1e-290}
-        run = solve_ivp(rate, (0, dt), x, t_eval=[dt], **tolerances, **_method(model, x, u))
+        run = solve_ivp(rate, (0, dt), x, t_eval=[dt], **tolerances, **method)
     if not run.success:
         raise _failure(dt, 0, x)
     return run.y[:, -1]

@@ -36,6 +36,18 @@ class Space:
             x = self.grid.unknowns(name, x[:, 0] if x.ndim == 2 and x.shape[1] == 1 else x)
         return checks.vector(name, x, self.states)
 
+    def trajectory(self, states: ArrayLike, name: str) -> Array:
+        """Return a checked copy of one state or of k, as shape (k, n)."""
+        x = checks.array(name, states) if self.grid is None else self.grid.unknowns(name, states)
+        if x.ndim < 2:
+            x = x.reshape((-1, 1) if self.states == 1 else (1, -1))
+        if x.ndim != 2 or not x.size or self.states not in (None, x.shape[1]):
+            raise InputError(
+                f"{name} has shape {x.shape}; pass time along the first axis and the "
+                f"{self.states or 'n'} states along the second."
+            )
+        return x
+
     def profile(self, values: ArrayLike, name: str) -> Array:
         """Return a checked state, shape (n,), where one number stands for a constant profile."""
         values = checks.array(name, values)

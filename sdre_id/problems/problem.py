@@ -99,7 +99,8 @@ class Problem:
         self.sensor = sensor
         if plant is None:
             plant = make_plant(self) if make_plant else ImplicitEulerPlant(self.model, self.dt)
-        self.plant = plant
+        # A plant that isn't tied to a time step, such as `interop.plant`'s, takes the problem's.
+        self.plant: Plant = plant.sampled(self.dt) if hasattr(plant, "sampled") else plant
 
     def replace(self, **changes: Any) -> "Problem":
         """Return a problem with other values for some of the constructor's arguments."""

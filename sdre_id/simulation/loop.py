@@ -1,5 +1,6 @@
 """The one closed loop."""
 
+from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from .. import checks
 from ..checks import Array
-from ..controllers import NoControl
+from ..controllers import NoControl, SDREController
 from ..errors import InputError, SimulationError
 from ..linalg import single_thread
 from ..problems import Problem
@@ -20,7 +21,12 @@ DIVERGED = 1e12
 
 
 def simulate(
-    problem: Problem, controller: Any = None, *, keep_model: bool = False, progress: bool = True
+    problem: Problem,
+    controller: Any = None,
+    *,
+    keep_model: bool = False,
+    until: Callable[[Array], bool] | None = None,
+    progress: bool = True,
 ) -> Result:
     """Run `controller` on the problem's plant, and return the `Result`.
 
@@ -29,6 +35,7 @@ def simulate(
         controller: Any object with `reset()` and `step(x, t=)`, which maps a state of shape (n,)
             to an input of shape (m,). None runs the plant without control.
         keep_model: Whether a learning controller starts from what it learnt before.
+        until: A function of each new state that ends the run early by returning True.
         progress: Whether a run that takes over two seconds shows a bar, in a terminal or notebook.
 
     Raises:
@@ -59,6 +66,8 @@ def simulate(
                     saturated = {} if (u == asked).all() else {"applied": u.copy()}
                 x = _next_state(problem, x, u, bound)
                 record.step(seen, u, x, seconds)
+                if until is not None and until(x.copy()):
+                    break
     except KeyboardInterrupt as interrupt:
         interrupt.result = record.result("Interrupted.")  # type: ignore[attr-defined]
         raise
@@ -79,6 +88,12 @@ def _start(problem: Problem, controller: Any, keep_model: bool) -> None:
         raise InputError(
             f"The controller's dt is {dt:g} and the problem's is {problem.dt:g}; make the "
             "controller from this problem."
+        )
+    C = getattr(problem.sensor, "C", None)
+    if isinstance(controller, SDREController) and C is not None and len(C) < len(problem.x0):
+        raise InputError(
+            f"The sensor gives {len(C)} outputs, and the controller needs all {len(problem.x0)} "
+            "states; pass OutputFeedback.from_problem(problem), which estimates them."
         )
     for part in (problem.plant, problem.sensor):
         if hasattr(part, "reset"):

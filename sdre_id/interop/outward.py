@@ -1,0 +1,170 @@
+"""Models, controllers and results as python-control objects.
+
+python-control evaluates a block several times in each step, also at states that never occur. So
+every callback here depends on its arguments alone.
+"""
+
+import copy
+import warnings
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import control
+import numpy as np
+
+from .. import checks
+from ..checks import Array
+from ..controllers import OutputFeedback, SDREController
+from ..errors import InputError
+from ..integrators import accurate_step
+from ..models import Model
+from ..simulation import Result
+from .inward import plant
+
+
+def system(source: Any, *, dt: float | None = None, **names: Any) -> Any:
+    """Return a `NonlinearIOSystem`, with signals named so that `control.interconnect` joins them.
+
+    | `source` | inputs | outputs | time |
+    |---|---|---|---|
+    | `Model` | `u[0..m)` | `x[0..n)` | continuous, or sampled and held if `dt` is given |
+    | `SDREController` | `x[0..n)` | `u[0..m)` | sampled at its dt, or continuous with `dt=0` |
+    | `OutputFeedback` | `y[0..q)` | `u[0..m)` | sampled at its dt; its state is the prediction |
+    | continuous python-control system | its own | its own | sampled and held at `dt` |
+
+    `names` are `name`, `inputs`, `outputs` and `states`, as for `control.nlsys`.
+    """
+    if unknown := names.keys() - {"name", "inputs", "outputs", "states"}:
+        raise InputError(f"{min(unknown)} is no option; use dt, name, inputs, outputs or states.")
+    dt = None if dt is None else checks.positive("dt", dt, zero=True)
+    if isinstance(source, Model):
+        parts = _model(source, dt)
+    elif isinstance(source, control.NonlinearIOSystem):
+        parts = _sampled(source, dt)
+    elif hasattr(source, "posterior"):
+        raise InputError(
+            "A controller that learns can't be a block, because python-control evaluates blocks "
+            "several times a step. Run it with simulate and interop.plant, or export "
+            "SDREController(controller.model, R=..., dt=...)."
+        )
+    elif isinstance(source, SDREController):
+        parts = _controller(source, dt)
+    elif isinstance(source, OutputFeedback) and isinstance(source.controller, SDREController):
+        parts = _output_feedback(source, dt)
+    else:
+        raise InputError(
+            f"source is {source!r}; pass a Model, an SDREController, an OutputFeedback of one, "
+            "or a continuous python-control system."
+        )
+    return control.NonlinearIOSystem(**(parts | names))
+
+
+def response(result: Result) -> Any:
+    """Return a run as `TimeResponseData`, whose arrays have time on the last axis.
+
+    Its states and outputs are the n states, shape (n, T + 1). Its inputs have shape (m, T + 1),
+    with the last one repeated.
+    """
+    if not isinstance(result, Result) or not len(result.inputs):
+        raise InputError(f"result is {result!r}; pass a Result with at least one step.")
+    states, inputs = result.states.T, np.vstack([result.inputs, result.inputs[-1]]).T
+    title = f"{result.problem}, {result.controller}"
+    return control.TimeResponseData(
+        result.times.copy(),
+        states.copy(),
+        states.copy(),
+        inputs,
+        issiso=len(states) == len(inputs) == 1,
+        output_labels=_labels("x", len(states)),
+        state_labels=_labels("x", len(states)),
+        input_labels=_labels("u", len(inputs)),
+        title=title.replace("$", r"\$"),  # Matplotlib would read mathematics
+        success=result.failure is None,
+        message=result.failure,
+    )
+
+
+def _labels(letter: str, count: int | None) -> list[str]:
+    if count is None:
+        raise InputError("The model is made of functions alone; pass states= to Model.")
+    return [f"{letter}[{i}]" for i in range(count)]
+
+
+def _model(model: Model, dt: float | None) -> dict[str, Any]:
+    def update(t: float, x: Array, u: Array, params: Any) -> Array:
+        return accurate_step(model, x, u, dt) if dt else model.f(x, u)
+
+    x = _labels("x", model.states)
+    signals = {"inputs": _labels("u", model.inputs), "outputs": x, "states": x}
+    return {"updfcn": update, "dt": dt or 0, **signals}
+
+
+def _sampled(source: Any, dt: float | None) -> dict[str, Any]:
+    if not dt or source.isdtime(strict=True):
+        raise InputError(
+            f"dt is {dt} and the system's is {source.dt}; pass a continuous system and a positive "
+            "dt to sample it at."
+        )
+    stepper = plant(source, dt)
+    source = stepper.system
+    linear = isinstance(source, control.StateSpace)  # it warns about any params
+
+    def update(t: float, x: Array, u: Array, params: Any) -> Array:
+        return stepper.advance(t, x, u, None if linear else params)
+
+    return {
+        "updfcn": update,
+        "outfcn": lambda t, x, u, params: source.output(t, x, u, None if linear else params),
+        "dt": dt,
+        "params": source.params,
+        "inputs": source.input_labels,
+        "outputs": source.output_labels or source.nstates,
+        "states": source.state_labels,
+    }
+
+
+def _controller(source: SDREController, dt: float | None) -> dict[str, Any]:
+    if dt and not np.isclose(dt, source.dt, 1e-9, 0):
+        raise InputError(f"dt is {dt:g} and the controller's is {source.dt:g}; leave it out.")
+    controller = copy.deepcopy(source)
+    law = _from_scratch(controller, controller.step)
+    return {
+        "updfcn": None,
+        "outfcn": lambda t, _, x, params: law(x),
+        "dt": 0 if dt == 0 else source.dt,
+        "inputs": _labels("x", source.model.states),
+        "outputs": _labels("u", source.model.inputs),
+    }
+
+
+def _output_feedback(source: OutputFeedback, dt: float | None) -> dict[str, Any]:
+    if dt == 0:
+        raise InputError("dt is 0, but an observer works on samples; leave it out.")
+    parts = _controller(source.controller, dt)
+    observer, law = copy.deepcopy(source.observer), parts["outfcn"]
+    correct = _from_scratch(observer, observer.correct)
+
+    def output(t: float, predicted: Array, y: Array, params: Any) -> Array:
+        return law(t, None, correct(predicted, y), params)
+
+    def update(t: float, predicted: Array, y: Array, params: Any) -> Array:
+        return observer.predict(correct(predicted, y), output(t, predicted, y, params))
+
+    q, n = observer.C.shape
+    signals = {"inputs": _labels("y", q), "states": _labels("prediction", n)}
+    return parts | {"updfcn": update, "outfcn": output, **signals}
+
+
+def _from_scratch(owner: Any, method: Callable[..., Array]) -> Callable[..., Array]:
+    """Return `method` without a memory: its owner is reset for each call, and warns of events."""
+
+    @lru_cache(maxsize=4)  # the same few arguments come up several times in a step
+    def evaluate(*arguments: bytes) -> Array:
+        owner.reset()
+        value = method(*map(np.frombuffer, arguments))
+        for event in owner.events:
+            warnings.warn(event, RuntimeWarning, stacklevel=1)
+        return value
+
+    return lambda *arrays: evaluate(*(np.asarray(a, float).tobytes() for a in arrays)).copy()
