@@ -59,7 +59,7 @@ def implicit_euler(
     with single_thread(len(x)), np.errstate(all="ignore"):
         y, r, krylov = x, residual(x), 0
         solve, stiffness = _preconditioner(model, y, u, dt)
-        correction = solve(r)
+        correction, fresh = solve(r), True
         for newton in range(max_iterations + 1):
             error = _size(correction)
             if error <= rtol * _size(y) or _size(r) <= atol:
@@ -71,12 +71,12 @@ def implicit_euler(
             r_trial = residual(trial)
             next_correction = solve(r_trial)
             if _size(next_correction) < CONTRACTION * error:
-                y, r, correction = trial, r_trial, next_correction
+                y, r, correction, fresh = trial, r_trial, next_correction, False
                 continue
             if _size(r) <= 4 * EPS * (stiffness * _size(y) + _size(x)) + np.finfo(float).tiny:
                 return ImplicitStep(y, newton, krylov)
 
-            if newton:
+            if not fresh:
                 solve, stiffness = _preconditioner(model, y, u, dt)
             direction, iterations = _newton_direction(residual, solve, y, r)
             krylov += iterations
@@ -84,7 +84,7 @@ def implicit_euler(
                 break
             y, r = found
             solve, stiffness = _preconditioner(model, y, u, dt)
-            correction = solve(r)
+            correction, fresh = solve(r), True
     raise ConvergenceError(
         f"The implicit Euler step of dt = {dt:g} from a state of size {_size(x):.3g} stopped at a "
         f"residual of {_size(r):.3g} after {newton} Newton iterations. The solution may blow up "

@@ -1,0 +1,28 @@
+"""Every Python block of the README and the manual runs."""
+
+import re
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+PAGES = {
+    page.name: blocks
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if (blocks := BLOCK.findall(page.read_text(encoding="utf-8")))
+}
+EXTRAS = {"hyperl": "torch", "envs": "gymnasium", "dask": "dask"}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_code_blocks_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for number, block in enumerate(PAGES[page], 1):
+        for word, package in EXTRAS.items():
+            if re.search(rf"^(from|import) .*\b{word}\b", block, re.MULTILINE):
+                pytest.importorskip(package)
+        exec(compile(block, f"{page}, block {number}", "exec"), namespace)
+    plt.close("all")
