@@ -14,7 +14,6 @@ from ..errors import ConvergenceError
 from ..linalg import single_thread
 from ..models import Model
 
-WIDEST_BAND = 32
 MAX_EVALUATIONS = 200_000
 
 
@@ -23,8 +22,8 @@ def accurate_step(
 ) -> Array:
     """Return x(dt), shape (n,), of x' = f(x, u) from x (n,), with u (m,) or None held.
 
-    The absolute tolerance is `rtol` times a hundredth of the state's size. Raises
-    `ConvergenceError` if the solution blows up.
+    The error is about `rtol` times the state's size. Raises `ConvergenceError` if the solution
+    blows up.
     """
     x, dt = model.state(x), checks.positive("dt", dt)
     u = None if u is None else model.input(u, len(x))
@@ -37,7 +36,7 @@ def integrate(
     f: Callable[[float, Array], Array], x: Array, dt: float, *, rtol: float, **method: Any
 ) -> Array:
     """Return x(dt) of x' = f(t, x) from a checked x (n,) at t = 0. `method` goes to `solve_ivp`."""
-    evaluations = 0
+    rtol, evaluations = checks.positive("rtol", rtol), 0
 
     def rate(t: float, y: Array) -> Array:
         nonlocal evaluations
@@ -48,22 +47,17 @@ def integrate(
 
     with single_thread(len(x)), np.errstate(all="ignore"):
         size = np.abs(x).max() or dt * max(np.abs(f(t, x)).max() for t in (0, dt / 3, dt))
-        tolerances = {"rtol": checks.positive("rtol", rtol), "atol": 1e-2 * rtol * size + 1e-290}
-        run = solve_ivp(rate, (0, dt), x, t_eval=[dt], **tolerances, **method)
+        options: dict[str, Any] = {"method": "LSODA"}  # compiled, so the quicker on small systems
+        if sparse.issparse(model.jacobian(x, u, exact=False)):
+            # Radau stays stable on dispersive terms. Its error estimate is of order 3 and its
+            # error of order 5, so it needs a looser tolerance for the same result.
+            options = {"method": "Radau", "jac": lambda t, y: model.jacobian(y, u, exact=False)}
+            rtol = 0.1 * rtol ** (2 / 3)
+        atol = 1e-2 * rtol * size + 1e-290
+        run = solve_ivp(rate, (0, dt), x, t_eval=[dt], rtol=rtol, atol=atol, **options)
     if not run.success:
         raise _failure(dt, 0, x)
     return run.y[:, -1]
-
-
-def _method(model: Model, x: Array, u: Array | None) -> dict[str, Any]:
-    """Choose LSODA, which is compiled, unless the Jacobian is sparse without being banded."""
-    J = model.jacobian(x, u, exact=False)
-    if not sparse.issparse(J):
-        return {"method": "LSODA"}
-    band = int(np.abs(np.subtract(*J.nonzero())).max(initial=0))
-    if band <= WIDEST_BAND:
-        return {"method": "LSODA", "lband": band, "uband": band}
-    return {"method": "Radau", "jac": lambda t, y: model.jacobian(y, u, exact=False).tocsc()}
 
 
 def _failure(dt: float, t: float, y: Array) -> ConvergenceError:

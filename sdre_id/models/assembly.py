@@ -106,7 +106,7 @@ class Assembly:
 
     def _combine(self, table: Array, weights: Array) -> Matrix:
         """Return Σ_d diag(weights[d]) D_d, with no wider a band than the terms in use need."""
-        used = table.any(axis=1)
+        used: Any = table.any(axis=1)
         used[0] = True
         n = weights.shape[1]
         if self._spectral:

@@ -99,12 +99,13 @@ class Grid:
         A frame may include the Dirichlet ends, and in 2-D it may be flat or rectangular.
         """
         values = checks.array(name, values, finite=finite)
-        full, free = tuple(a.points for a in self.axes), tuple(a.free for a in self.axes)
+        full = tuple(axis.points for axis in self.axes)
+        free: Any = (..., *(axis.free for axis in self.axes))
         for frame in ((self.size,), self.shape, (math.prod(full),), full):
             if values.shape[-len(frame) :] == frame:
                 leading = values.shape[: -len(frame)]
                 if math.prod(frame) != self.size:
-                    values = values.reshape(*leading, *full)[(..., *free)]
+                    values = values.reshape(*leading, *full)[free]
                 return values.reshape(*leading, self.size)
         wanted = " × ".join(map(str, self.shape)) + " values"
         if full != self.shape:

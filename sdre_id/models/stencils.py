@@ -141,14 +141,14 @@ def _ghosts(end: Boundary, order: int, accuracy: int, reach: int, h: float) -> t
     their accuracy. Higher ones need a second condition: past a Dirichlet end y stays at the end's
     value, and past any other end it is mirrored.
     """
-    distances = np.arange(1, reach + 1)
+    distances = range(1, reach + 1)
     if end.kind == "dirichlet":
         if order > 2 or accuracy == 2:
             return np.ones((reach, 1)), np.zeros(reach)
         return np.array([weights(range(accuracy + 2), 0, -k) for k in distances]), np.zeros(reach)
 
     if order > 2 or accuracy == 2:
-        inside, slope = np.eye(reach, reach + 1, k=1), 2 * h * distances
+        inside, slope = np.eye(reach, reach + 1, k=1), 2 * h * np.array(distances)
     else:
         # Add to the interpolant the multiple of Π(s − node) that gives it the right slope.
         nodes = np.arange(accuracy + 1)

@@ -83,7 +83,8 @@ _SPELLINGS = str.maketrans({"²": "^2", "³": "^3", "⁴": "^4", "·": "*", "{":
 
 def parse(text: str, dimension: int) -> StencilTerm:
     """Read a name such as `"y^2*y_x"`: a power of y times one derivative up to the fourth."""
-    power, derivatives = 0, []
+    power = 0
+    derivatives: list[tuple[Orders, ...]] = []
     spelling = re.sub(r"\s*(\^|\*\*)\s*", "^", text.translate(_SPELLINGS).lower())
     for factor in re.split(r"\s*\*\s*|\s+", spelling.strip()):
         if match := re.fullmatch(r"y(?:\^([1-9]\d?))?", factor):

@@ -50,7 +50,8 @@ def simulate(
     controller = NoControl(m) if controller is None else controller
     _start(problem, controller, keep_model)
 
-    record, x, saturated = Recorder(problem, controller), problem.x0, {}
+    record, x = Recorder(problem, controller), problem.x0
+    saturated: dict[str, Array] = {}  # tells the controller when its input was cut
     bound = DIVERGED * max(1, np.abs(x).max())
     try:
         with single_thread(n):

@@ -54,7 +54,7 @@ class Recorder:
     def result(self, failure: str | None = None) -> Result:
         """Return the run so far."""
         problem, T = self.problem, self.steps
-        series = {"inputs": np.empty((0, problem.model.inputs))}
+        series: dict[str, Any] = {"inputs": np.empty((0, problem.model.inputs))}
         series["step_costs"] = series["step_seconds"] = np.empty(0)
         for name, rows in self.series.items():
             # A target may be set in mid-run; until then it was the origin.

@@ -76,7 +76,8 @@ class Result:
         """Read a file that `save` wrote."""
         content = storage.load(path, "result", FORMAT_VERSION)
         try:
-            return cls(**(content | {"events": [tuple(event) for event in content["events"]]}))
+            content["events"] = [tuple(event) for event in content["events"]]
+            return cls(**content)
         except (KeyError, TypeError) as error:
             raise StorageError(f"{path} is damaged ({error}). Pass a file from `save`.") from error
 
