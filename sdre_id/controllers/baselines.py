@@ -6,25 +6,30 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import checks
-from ..checks import Array
+from ..checks import Array, Matrix
+from ..optimal import SteadyState
 from ..problems import Problem
 from .sdre import SDREController
 
 
 class LQRController(SDREController):
-    """The fixed gain, shape (m, n), of the model's linearisation at the origin.
+    """The fixed gain, shape (m, n), of the Jacobian at the origin, or at the steady state.
 
     It takes the arguments of `SDREController`.
     """
 
     name = "LQR"
 
-    def _feedback(self, x: Array) -> Array:
-        origin = np.zeros(len(x))
-        A, B = self.model.matrices(origin)
-        if self.gain is None:
-            self.gain = self._solve(A, B, origin)
-        return self._input(A, B, self.gain, x)
+    def reset(self, keep_model: bool = False) -> None:
+        super().reset()
+        self._law: tuple[Matrix, Array, Array] | None = None
+        self._around: SteadyState | None = None
+
+    def _linear_law(self, x: Array, steady: SteadyState | None) -> tuple[Matrix, Array, Array]:
+        if self._law is None or steady is not self._around:
+            A, B, rest = self._linearised()
+            self._law, self._around = (A, B, self._solve(A, B, rest)), steady
+        return self._law
 
 
 class NoControl:

@@ -26,14 +26,7 @@ def predicted_input(A: Matrix, B: Array, K: Array, x: Array, dt: float) -> Array
     return np.linalg.solve(np.eye(len(K)) - effect[:, 1:], effect[:, 0] / step)
 
 
-def integrator_gain(B: Array, Q: Matrix, R: Array) -> Array:
-    """Return the LQR gain, shape (m, n), of x' = Bu on the range of B. It needs no A.
-
-    With R = LLᵀ and S = L⁻¹BᵀQB L⁻ᵀ, it is K = L⁻ᵀ S^(−1/2) L⁻¹BᵀQ.
-    """
-    scale = np.linalg.inv(np.linalg.cholesky(R))
-    weighted = scale @ (Q @ B).T
-    values, vectors = np.linalg.eigh(weighted @ B @ scale.T)
-    acting = values > 1e-12 * values[-1]  # inputs may repeat each other, or do nothing
-    inverse_root = vectors[:, acting] / np.sqrt(values[acting]) @ vectors[:, acting].T
-    return scale.T @ inverse_root @ weighted
+def held_gain(A: Matrix, B: Array, K: Array, dt: float) -> Array:
+    """Return the matrix G, shape (m, n), for which `predicted_input` is −Gx."""
+    ahead = factorize(A, (1 + 1e-8) / dt).solve(K.T, transpose=True).T / -dt  # K M⁻¹
+    return np.linalg.solve(np.eye(len(K)) + dt * ahead @ B, ahead)

@@ -14,7 +14,7 @@ from ..linalg import single_thread
 from ..models import Library, LibraryModel
 from ..models.model import zeros
 from ..problems import Problem
-from .laws import integrator_gain
+from .bootstrap import NO_GAIN, NO_MODEL, excitation, guessed_inputs, integrator_gain, shaken
 from .sdre import SDREController
 
 
@@ -102,7 +102,7 @@ class OnlineRLController(SDREController):
             self.identifier.reset()
         self.model = self.model.with_coefficients(self.posterior.mean)
         self._last: tuple[Array, Array, float | None] | None = None
-        self._steps, self._has_riccati_gain = 0, False
+        self._has_riccati_gain = False
 
     def step(self, x: ArrayLike, t: float | None = None, applied: ArrayLike | None = None) -> Array:
         """Learn from the transition to x, shape (n,), and return the next input, shape (m,).
@@ -111,7 +111,7 @@ class OnlineRLController(SDREController):
         that really acted since the last call, if it is not the one returned then.
         """
         last, self._last = self._last, None  # if this step fails, nothing is learnt across it
-        x = self._begin(x)
+        x = self._begin(x, t)
         t = None if t is None else checks.number("t", t)
         applied = None if applied is None else self.model.input(applied, len(x), "applied")
         with single_thread(len(x)):
@@ -122,10 +122,11 @@ class OnlineRLController(SDREController):
                 held = u_last if applied is None else applied
                 self.identifier.update(x_last, held, x, self._elapsed(t_last, t))
                 self.events += self.identifier.events
-            self.model = self.model.with_coefficients(self.posterior.mean)
-            u = self._feedback(x) if self.identifier.usable else self._without_model(x)
+            if (mean := self.posterior.mean) is not self.model.coefficients:
+                self.model = self.model.with_coefficients(mean)
+            u = self._feedback(x) if self.identifier.usable else self._without_model(x, NO_MODEL)
         if self.probe:
-            u = u + self.probe * self._random_signs()
+            u = self._shaken(u, self.probe)
         self._last, self._steps = (x, u, t), self._steps + 1
         return u.copy()
 
@@ -136,33 +137,31 @@ class OnlineRLController(SDREController):
             raise InputError(f"t is {now:g} after {before:g}; pass rising times, or call reset().")
         return self.dt if abs(now - before - self.dt) < 1e-9 * self.dt else now - before
 
-    def _random_signs(self) -> Array:
-        random = np.random.default_rng([self.seed, 3, self._steps])
-        return 2.0 * random.integers(2, size=self.model.inputs) - 1
+    def _shaken(self, u: Array, amplitude: Array | float) -> Array:
+        return shaken(u, amplitude, self.limits, np.random.default_rng([self.seed, 3, self._steps]))
 
-    def _solve(self, *arguments: Any) -> Array:
-        K = super()._solve(*arguments)
+    def _feedback(self, x: Array) -> Array:
+        try:
+            u = super()._feedback(x)
+        except RiccatiError:
+            return self._without_model(x, NO_GAIN)
         self._has_riccati_gain = True
-        return K
+        return u
 
     def _stand_in(self, x: Array, error: RiccatiError) -> Array:
-        if self._has_riccati_gain:
-            return super()._stand_in(x, error)
-        self.events.append("The estimate has no stabilising gain; the LQR of x' = Bu was used.")
-        return integrator_gain(self._guessed_inputs(x), *self.cost.at(x))
+        if not self._has_riccati_gain:
+            raise error
+        return super()._stand_in(x, error)
 
-    def _without_model(self, x: Array) -> Array:
-        """Return the LQR input of x' = Bu, which opposes the state whatever A is."""
-        self.events.append("The data give no usable model yet; the LQR of x' = Bu was used.")
-        B = self._guessed_inputs(x)
-        self.gain, self._has_riccati_gain = integrator_gain(B, *self.cost.at(x)), False
-        return self._input(zeros(len(x)), B, self.gain, x)
-
-    def _guessed_inputs(self, x: Array) -> Array:
-        """Return B(x), with 1 for each input gain that is still zero."""
-        mean = self.posterior.mean
-        known = np.isin(self.model.library.names, list(self.model.library.known))
-        return self.model.with_coefficients(np.where(known | (mean != 0), mean, 1.0)).matrices(x)[1]
+    def _without_model(self, x: Array, reason: str) -> Array:
+        """Return the LQR input of x' = Bu, which opposes the error whatever A is."""
+        self.events.append(reason)
+        self._set_point.reset()
+        error = x if self.target is None else x - self.target
+        B, (Q, R) = guessed_inputs(self.model, x), self.cost.at(x)
+        self.gain, self._has_riccati_gain = integrator_gain(B, Q, R), False
+        u = self._input(zeros(len(x)), B, self.gain, error)
+        return self._shaken(u, excitation(self.model, error, u, B, Q, R, self.dt))
 
     def _identity(self) -> dict[str, Any]:
         library = self.model.library
@@ -173,16 +172,15 @@ class OnlineRLController(SDREController):
         return super()._state() | {
             "identifier": self.identifier.state(),
             "last": self._last,
-            "steps": self._steps,
             "has_riccati_gain": self._has_riccati_gain,
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
-        super()._restore(state)
         self.identifier.restore(state["identifier"])
         self.model = self.model.with_coefficients(self.posterior.mean)
+        super()._restore(state)
         self._last = state["last"] and tuple(state["last"])
-        self._steps, self._has_riccati_gain = state["steps"], state["has_riccati_gain"]
+        self._has_riccati_gain = state["has_riccati_gain"]
 
 
 def _known_inputs(library: Any, B: Any) -> Array | None:

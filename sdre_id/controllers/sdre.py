@@ -12,10 +12,12 @@ from ..checks import Array, Matrix
 from ..errors import InputError, RiccatiError, StorageError
 from ..linalg import single_thread
 from ..models import Model
-from ..optimal import Cost
+from ..optimal import Cost, Horizon, SteadyState, error_matrix, input_limits
 from ..problems import Problem
 from ..riccati import GainSolver, input_weight
 from .laws import predicted_input
+from .saturation import Saturation
+from .set_point import SetPoint
 
 FORMAT_VERSION = 1
 
@@ -23,11 +25,19 @@ FORMAT_VERSION = 1
 class SDREController:
     """Feedback with the gain K = R⁻¹BᵀP of AᵀP + PA − PBR⁻¹BᵀP + Q = 0, at A(x) and B(x).
 
+    With a target or a constant term c, the input is u_s − K (x − x_s) for a steady state
+    (x_s, u_s), and A is the matrix of the error x − x_s: the mean Jacobian from x_s to x.
+
     Args:
         model: The `Model` x' = A(x) x + B(x) u + c, with n states and m inputs.
         R, Q: The weights: numbers, diagonals, matrices or functions of x. Q defaults to the
             grid's weights, and to 1 for an ODE.
         dt: The time for which each input is held.
+        target: The state to steer to: shape (n,), one number, or a function of time that returns
+            either. If no input holds it, the controller steers to the cheapest steady state.
+        limits: (low, high), each one number or of shape (m,). Inputs never leave them.
+        saturation: What replaces a Riccati input that breaks the limits. `"predictive"` plans
+            ahead within them, and `"clip"` cuts it off.
         law: `"predicted"` applies u = −K x̂, with x̂ the model's next state. `"current"` applies
             u = −K x, which diverges when control is cheap.
         solver: `"auto"`, `"dense"`, or an object like `riccati.GainSolver`.
@@ -47,6 +57,9 @@ class SDREController:
         R: Any,
         dt: float,
         Q: Any = None,
+        target: Any = None,
+        limits: Any = None,
+        saturation: str = "predictive",
         law: str = "predicted",
         solver: Any = "auto",
     ) -> None:
@@ -55,10 +68,12 @@ class SDREController:
         self.model, self.dt = model, checks.positive("dt", dt)
         self.law = checks.choice("law", law, ("predicted", "current"))
         self.solver = solver if hasattr(solver, "solve") else GainSolver(solver)
+        self.saturation = checks.choice("saturation", saturation, ("predictive", "clip"))
+        self._set_point, self._at_limits = SetPoint(), Saturation(self.saturation)
+        self.target = target
         # A model that is made of functions alone shows its size only at the first step.
-        self._options = {
-            k: v if callable(v) else copy.deepcopy(v) for k, v in {"Q": Q, "R": R}.items()
-        }
+        options = {"Q": Q, "R": R, "limits": limits}
+        self._options = {k: v if callable(v) else copy.deepcopy(v) for k, v in options.items()}
         if model.states is not None:
             self._fit(model)
         elif not callable(R):
@@ -68,7 +83,24 @@ class SDREController:
     def _fit(self, model: Model) -> None:
         """Check the options against the model's size."""
         self.cost = Cost(model.controlled(), self._options["Q"], self._options["R"])
+        self.limits = input_limits(self._options["limits"], model.inputs)
+        self._set_point.aim(self.target, model)
         self.model = model
+
+    @property
+    def target(self) -> Array | None:
+        """The target in force, shape (n,), or None. Assign to it at any time to change it."""
+        return self._set_point.target
+
+    @target.setter
+    def target(self, target: Any) -> None:
+        self._set_point.aim(target(0.0) if callable(target) else target, self.model)
+        self._set_point.schedule = target if callable(target) else None
+
+    @property
+    def steady_state(self) -> SteadyState | None:
+        """The `.x` and `.u` that the latest step steered to, or None if both were zero."""
+        return self._set_point.steady
 
     @classmethod
     def from_problem(cls, problem: Problem, **options: Any) -> Self:
@@ -85,6 +117,10 @@ class SDREController:
     def reset(self, keep_model: bool = False) -> None:
         """Start a new episode. `keep_model` matters only to a controller that learns."""
         self.solver.reset()
+        self._set_point.reset()
+        self._at_limits.reset()
+        self._steps = 0
+        self._P: Any = None
         self.gain: Array | None = None
         self.events: list[str] = []
         self.diagnostics: dict[str, float] = {}
@@ -92,30 +128,71 @@ class SDREController:
     def step(self, x: ArrayLike, t: float | None = None, applied: ArrayLike | None = None) -> Array:
         """Return the input, shape (m,), to hold from the state x, shape (n,).
 
-        `t` and `applied` matter only to a controller that learns.
+        `t` is the time for a target that depends on it; by default, calls are dt apart from 0.
+        `applied` matters only to a controller that learns.
         """
-        x = self._begin(x)
+        x = self._begin(x, t)
         with single_thread(len(x)):
-            return self._feedback(x)
+            u = self._feedback(x)
+        self._steps += 1
+        return u
 
-    def _begin(self, x: ArrayLike) -> Array:
+    def _begin(self, x: ArrayLike, t: float | None) -> Array:
         x = self.model.state(x)
         if self.model.states is None:
             self._fit(self.model.sized(len(x)))
+        if (schedule := self._set_point.schedule) is not None:
+            now = self._steps * self.dt if t is None else checks.number("t", t)
+            self._set_point.aim(schedule(now), self.model)
         self.events, self.diagnostics = [], {}
         return x
 
     def _feedback(self, x: Array) -> Array:
-        A, B = self.model.matrices(x)
+        self._set_point.update(self.model, self.cost, self.limits, self.dt)
+        steady = self._set_point.steady
+        A, B, self.gain = self._linear_law(x, steady)
+        if steady is None:
+            u = self._input(A, B, self.gain, x)
+        else:
+            u = steady.u + self._input(A, B, self.gain, x - steady.x)
+            self.diagnostics["target_miss"] = steady.miss
+            self.events += filter(None, [self._set_point.event])
+        return u if self.limits is None else self._within_limits(u, x)
+
+    def _linear_law(self, x: Array, steady: SteadyState | None) -> tuple[Matrix, Array, Array]:
+        """Return A, B and K for the error from the steady state."""
+        if steady is None:
+            A, B = self.model.matrices(x)
+        else:
+            A, B = error_matrix(self.model, steady, x), self.model.B(x)
         try:
-            self.gain = self._solve(A, B, x)
+            return A, B, self._solve(A, B, x)
         except RiccatiError as error:
-            self.gain = self._stand_in(x, error)
-        return self._input(A, B, self.gain, x)
+            self._P = None
+            return A, B, self._stand_in(x, error)
+
+    def _linearised(self) -> tuple[Matrix, Array, Array]:
+        """Return the Jacobian and B at the steady state, and that state."""
+        steady = self.steady_state or self._origin()
+        return self.model.jacobian(steady.x, steady.u), self.model.B(steady.x), steady.x
+
+    def _origin(self) -> SteadyState:
+        return SteadyState(np.zeros(self.model.states or 0), np.zeros(self.model.inputs))
+
+    def _within_limits(self, u: Array, x: Array) -> Array:
+        assert self.limits is not None
+        saturated = bool((u < self.limits[0]).any() or (u > self.limits[1]).any())
+        self.diagnostics["saturated"] = float(saturated)
+        if not saturated:
+            self._at_limits.reset()
+            return u
+        steady = self.steady_state or self._origin()
+        horizon = Horizon(self.model, steady, *self.cost.at(x), self._P, self.limits, self.dt)
+        return self._at_limits.input(u, x, horizon, self.events)
 
     def _solve(self, A: Matrix, B: Array, x: Array) -> Array:
         gain = self.solver.solve(A, B, *self.cost.at(x))
-        self.diagnostics["gain_error"] = gain.error
+        self.diagnostics["gain_error"], self._P = gain.error, gain.P
         if gain.fallback:
             self.events.append(gain.fallback)
         return gain.K
@@ -125,10 +202,10 @@ class SDREController:
         if self.gain is not None:
             self.events.append("No stabilising gain exists at this state; the last one was kept.")
             return self.gain
-        origin = np.zeros(len(x))
         with contextlib.suppress(RiccatiError, InputError):
-            K = self._solve(*self.model.matrices(origin), origin)
-            self.events.append("No stabilising gain exists at this state; the origin's was used.")
+            K = self._solve(*self._linearised())
+            whose = "origin's" if self.steady_state is None else "steady state's"
+            self.events.append(f"No stabilising gain exists at this state; the {whose} was used.")
             return K
         raise error
 
@@ -136,7 +213,7 @@ class SDREController:
         return -K @ x if self.law == "current" else predicted_input(A, B, K, x, self.dt)
 
     def save(self, path: storage.PathLike) -> None:
-        """Write the controller's memory to a .npz file, for `restore`. Settings are not stored."""
+        """Write the memory and the target, but no other setting, to a .npz file for `restore`."""
         content = {"identity": self._identity(), "state": self._state()}
         storage.save(path, "controller", FORMAT_VERSION, content)
         self.solver.reset()  # its warm start isn't stored, and both copies should round alike
@@ -158,10 +235,17 @@ class SDREController:
         return {"kind": self.name, "dt": self.dt}
 
     def _state(self) -> dict[str, Any]:
-        return {"gain": self.gain}
+        return {
+            "gain": self.gain,
+            "steps": self._steps,
+            "set_point": self._set_point.state(),
+            "saturation": self._at_limits.state(),
+        }
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self.gain = state["gain"]
+        self.gain, self._steps = state["gain"], state["steps"]
+        self._set_point.restore(state["set_point"], self.model)
+        self._at_limits.restore(state["saturation"])
 
     def __repr__(self) -> str:
         cost = f"{self.cost}, " if self.model.states else ""

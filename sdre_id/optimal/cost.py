@@ -6,6 +6,7 @@ import numpy as np
 
 from ..checks import Array, Matrix
 from ..models import Model
+from ..models.model import differences
 from ..riccati import input_weight, state_weight
 
 
@@ -36,6 +37,13 @@ class Cost:
         Q, R = self.at(x)
         error = x if target is None else x - target
         return float(error @ (Q @ error) + u @ R @ u)
+
+    def gradient(self, x: Array, u: Array, target: Array) -> tuple[Array, Array]:
+        """Return the derivatives of the running cost by x, shape (n,), and by u, shape (m,)."""
+        Q, R = self.at(x)
+        if callable(self.Q) or callable(self.R):
+            return differences(lambda y: np.array([self(y, u, target)]), x)[0], 2 * R @ u
+        return 2 * (Q @ (x - target)), 2 * R @ u
 
     def __str__(self) -> str:
         default = " (the grid's weights)" if self._default else ""

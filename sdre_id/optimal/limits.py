@@ -1,6 +1,6 @@
 """Bounds on the inputs."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -8,8 +8,11 @@ from .. import checks
 from ..checks import Array
 from ..errors import InputError
 
+Limits: TypeAlias = tuple[Array, Array]
+"""The lower and the upper bounds, each of shape (m,)."""
 
-def input_limits(limits: Any, inputs: int) -> tuple[Array, Array] | None:
+
+def input_limits(limits: Any, inputs: int) -> Limits | None:
     """Return (low, high), each of shape (m,), from numbers or vectors. ±inf leaves a side open."""
     if limits is None:
         return None
@@ -25,3 +28,8 @@ def input_limits(limits: Any, inputs: int) -> tuple[Array, Array] | None:
     if not ((low <= high) & (low < np.inf) & (high > -np.inf)).all():
         raise InputError(f"limits is {limits!r}; {form}, with low ≤ high.")
     return low, high
+
+
+def open_limits(inputs: int) -> Limits:
+    """Return bounds, each of shape (m,), that no input reaches."""
+    return np.full(inputs, -np.inf), np.full(inputs, np.inf)

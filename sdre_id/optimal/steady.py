@@ -1,0 +1,161 @@
+"""Steady states f(x, u) = 0 on or near a target, and the dynamics around them."""
+
+import contextlib
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from .. import checks
+from ..checks import Array, Matrix
+from ..errors import ConvergenceError
+from ..linalg import factorize
+from ..models import Model
+from .limits import Limits
+from .quadratic import minimise_quadratic
+
+HELD, MISSED = 3e-3, 1e-2
+"""A target counts as held up to the first relative miss, and as out of reach from the second.
+
+In between, the answer moves from the closest steady state to the cheapest. A jump would make the
+input chatter while an estimated model is near the border.
+"""
+
+ITERATIONS = 60
+DENSE_UP_TO = 400
+
+
+@dataclass(frozen=True)
+class SteadyState:
+    """A state `x`, shape (n,), that the input `u`, shape (m,), holds.
+
+    `miss` is the distance from the target to the closest steady state, in the norm of Q and as a
+    fraction of the target's size (or of the cheapest steady state's distance, if that is larger).
+    """
+
+    x: Array
+    u: Array
+    miss: float = 0.0
+
+    @property
+    def holds_target(self) -> bool:
+        """Whether this is the target, to within 0.3%."""
+        return self.miss <= HELD
+
+
+def steady_state(
+    model: Model,
+    target: Array,
+    Q: Matrix,
+    R: Array,
+    limits: Limits,
+    dt: float,
+    start: SteadyState | None = None,
+    tolerance: float = 1e-9,
+) -> SteadyState:
+    """Return the steady state to steer to, for a target of shape (n,).
+
+    That is the target itself if an input within the limits holds it. Otherwise it is the cheapest
+    steady state: a local minimum of (x − target)ᵀQ(x − target) + uᵀRu subject to f(x, u) = 0 and
+    the limits. Gauss-Newton steps look for it from `start`, from the target and from the origin.
+    `dt` sets the time scale against which a mode counts as an integrator.
+    """
+    idle = np.zeros(len(R)).clip(*limits)
+    starts = [SteadyState(target, idle)] + [SteadyState(0 * target, idle)] * bool(target.any())
+    for first in starts if start is None else [start, *starts]:
+        with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+            return _iterate(model, target, Q, R, limits, dt, first, tolerance)
+    raise ConvergenceError("No steady state was found within the limits.")
+
+
+def _iterate(
+    model: Model,
+    target: Array,
+    Q: Matrix,
+    R: Array,
+    limits: Limits,
+    dt: float,
+    start: SteadyState,
+    tolerance: float,
+) -> SteadyState:
+    n, (low, high) = len(target), limits
+    point, target_size = np.concatenate([start.x, start.u]), np.sqrt(target @ (Q @ target))
+    last, fraction = None, 1.0
+    for _ in range(ITERATIONS):
+        x, u = point[:n], point[n:]
+        onto, along = _tangent(model.jacobian(x, u), model.B(x), model.f(x, u), dt)
+        choice, miss = _choose(point + onto, along, target, target_size, Q, R, limits)
+        step = onto + along @ choice
+        size, scale = np.abs(step[:n]).max(), max(np.abs(x).max(), np.abs(target).max())
+        # B u enters linearly, so a step that hardly moves x also settles u. On a very fine grid
+        # the steps stop shrinking earlier, at the level of rounding.
+        stalled = last is not None and size <= 1e-6 * scale and size >= np.abs(last[:n]).max()
+        if size <= tolerance * scale or stalled or size <= 1e-13 * dt * np.abs(step).max():
+            point = point + step
+            return SteadyState(point[:n], point[n:].clip(low, high), miss)
+        if last is not None:
+            # Far targets make Gauss-Newton overshoot; a secant through two steps damps that.
+            change = (last - step)[:n]
+            secant = fraction * (last[:n] @ change) / (change @ change)
+            fraction = min(1.0, max(secant, 0.1 * fraction)) if secant > 0 else 1.0
+        # A linearisation says little about states much farther away than its own size.
+        fraction = min(fraction, scale / size) if scale else fraction
+        point, last = point + fraction * step, step
+    raise np.linalg.LinAlgError("The iteration did not converge.")
+
+
+def _tangent(J: Matrix, B: Array, f: Array, dt: float) -> tuple[Array, Array]:
+    """Return one solution (δx, δu) of J δx + B δu = −f, and an orthonormal basis of the rest."""
+    n, m = B.shape
+    sides = np.column_stack([f, B])
+    try:
+        solved = factorize(J).solve(sides)
+        regular = np.abs(solved).max() <= 1e7 * dt * np.abs(sides).max()
+    except np.linalg.LinAlgError:
+        regular = False
+    if not regular and n <= DENSE_UP_TO:
+        both = np.hstack([checks.dense(J), B])
+        orthogonal, triangle = linalg.qr(both.T, check_finite=False)
+        return -orthogonal[:, :n] @ np.linalg.solve(triangle[:n].T, f), orthogonal[:, n:]
+    if not regular:
+        # A slight leak in each integrator changes the steps, but not where f vanishes.
+        solved = factorize(J, -max(1e-8 / dt, 1e-14 * np.abs(J.diagonal()).max())).solve(sides)
+    along = np.linalg.qr(np.vstack([-solved[:, 1:], np.eye(m)]))[0]
+    onto = np.concatenate([-solved[:, 0], np.zeros(m)])
+    return onto - along @ (onto @ along), along
+
+
+def _choose(
+    point: Array, along: Array, target: Array, size: float, Q: Matrix, R: Array, limits: Limits
+) -> tuple[Array, float]:
+    """Return the best w for the steady states `point` + `along` w, and the relative miss."""
+    n = len(target)
+    states, inputs = np.column_stack([point[:n] - target, along[:n]]), along[n:]
+    u, weighted = point[n:], Q @ states
+    distance, effort = states.T @ weighted, inputs.T @ R
+    H, H_u = distance[1:, 1:], effort @ inputs
+
+    def best(weight: float) -> tuple[Array, float]:
+        g = distance[1:, 0] + weight * (effort @ u)
+        w = minimise_quadratic(H + weight * H_u, g, inputs, limits[0] - u, limits[1] - u)
+        ones = np.concatenate([[1.0], w])
+        return w, np.sqrt(abs((states @ ones) @ (weighted @ ones)))
+
+    cheapest, far = best(1.0)
+    # A trace of R picks the cheapest among the inputs that come equally close.
+    closest, near = best(min(1.0, 1e-10 * H.trace() / H_u.trace()) or 1.0)
+    miss = near / max(size, far) if near else 0.0
+    share = min(max((miss - HELD) / (MISSED - HELD), 0.0), 1.0)
+    return closest + share * (cheapest - closest), float(miss)
+
+
+def error_matrix(model: Model, steady: SteadyState, x: Array) -> Matrix:
+    """Return Ã, shape (n, n), with e' = Ã e + B(x) (u − u_s) for the error e = x − x_s.
+
+    It is the mean of the Jacobian between x_s and x. Two Gauss points make that exact for
+    polynomials up to the fourth degree; close to x_s one point is as good.
+    """
+    middle, half = (x + steady.x) / 2, (x - steady.x) / (2 * np.sqrt(3))
+    if np.abs(half).max() <= 1e-4 * np.abs(steady.x).max():
+        return model.jacobian(middle, steady.u)
+    return (model.jacobian(middle - half, steady.u) + model.jacobian(middle + half, steady.u)) / 2
