@@ -27,8 +27,14 @@ def accurate_step(
     """
     x, dt = model.state(x), checks.positive("dt", dt)
     u = None if u is None else model.input(u, len(x))
+    rtol = checks.positive("rtol", rtol)
+    method: dict[str, Any] = {"method": "LSODA"}  # compiled, so the quicker on small systems
     with np.errstate(all="ignore"):
-        method = _method(model, x, u)
+        if sparse.issparse(model.jacobian(x, u, exact=False)):
+            # Radau stays stable on dispersive terms. Its error estimate is of order 3 and its
+            # error of order 5, so it needs a looser tolerance for the same result.
+            method = {"method": "Radau", "jac": lambda t, y: model.jacobian(y, u, exact=False)}
+            rtol = 0.1 * rtol ** (2 / 3)
     return integrate(lambda t, y: model.f(y, u), x, dt, rtol=rtol, **method)
 
 
@@ -36,7 +42,7 @@ def integrate(
     f: Callable[[float, Array], Array], x: Array, dt: float, *, rtol: float, **method: Any
 ) -> Array:
     """Return x(dt) of x' = f(t, x) from a checked x (n,) at t = 0. `method` goes to `solve_ivp`."""
-    rtol, evaluations = checks.positive("rtol", rtol), 0
+    evaluations = 0
 
     def rate(t: float, y: Array) -> Array:
         nonlocal evaluations
@@ -47,14 +53,8 @@ def integrate(
 
     with single_thread(len(x)), np.errstate(all="ignore"):
         size = np.abs(x).max() or dt * max(np.abs(f(t, x)).max() for t in (0, dt / 3, dt))
-        options: dict[str, Any] = {"method": "LSODA"}  # compiled, so the quicker on small systems
-        if sparse.issparse(model.jacobian(x, u, exact=False)):
-            # Radau stays stable on dispersive terms. Its error estimate is of order 3 and its
-            # error of order 5, so it needs a looser tolerance for the same result.
-            options = {"method": "Radau", "jac": lambda t, y: model.jacobian(y, u, exact=False)}
-            rtol = 0.1 * rtol ** (2 / 3)
         atol = 1e-2 * rtol * size + 1e-290
-        run = solve_ivp(rate, (0, dt), x, t_eval=[dt], rtol=rtol, atol=atol, **options)
+        run = solve_ivp(rate, (0, dt), x, t_eval=[dt], rtol=rtol, atol=atol, **method)
     if not run.success:
         raise _failure(dt, 0, x)
     return run.y[:, -1]
