@@ -1,16 +1,22 @@
 """The closed loop, its results, comparisons and plots."""
 
 from .analysis import Margins, stabilisability_along
+from .comparison import compare, sweep
 from .loop import simulate
 from .recovery import Region, recovers, recovery_region
 from .result import Result
+from .standings import Comparison, Trial
 
 __all__ = [
+    "Comparison",
     "Margins",
     "Region",
     "Result",
+    "Trial",
+    "compare",
     "recovers",
     "recovery_region",
     "simulate",
     "stabilisability_along",
+    "sweep",
 ]

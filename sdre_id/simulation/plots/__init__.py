@@ -2,5 +2,6 @@
 
 from .animation import animate
 from .overview import overview
+from .standings import standings
 
-__all__ = ["animate", "overview"]
+__all__ = ["animate", "overview", "standings"]

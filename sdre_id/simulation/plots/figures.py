@@ -22,7 +22,7 @@ class Sheet(Figure):
 
     def _repr_html_(self) -> Any:
         self.withdraw()
-        return super()._repr_html_()  # type: ignore[misc]
+        return super()._repr_html_()
 
     def _repr_png_(self) -> bytes:
         image = io.BytesIO()
@@ -66,10 +66,11 @@ def dress(ax: Axes, title: str, xlabel: str = "t", *, grid: bool = True) -> None
         ax.spines[["top", "right"]].set_visible(False)
 
 
-def logarithmic(ax: Axes) -> None:
-    """Make the vertical axis logarithmic, if the positive values span enough for that to help."""
-    if ax.dataLim.ymax > 30 * ax.dataLim.minposy:
-        ax.set_yscale("log", nonpositive="mask")
+def logarithmic(ax: Axes, axis: str = "y") -> None:
+    """Make an axis logarithmic, if its positive values span enough for that to help."""
+    i = "xy".index(axis)
+    if ax.dataLim.max[i] > 30 * (ax.dataLim.minposx, ax.dataLim.minposy)[i]:
+        (ax.set_xscale, ax.set_yscale)[i]("log", nonpositive="mask")
         ax.minorticks_off()
 
 

@@ -1,0 +1,93 @@
+"""Single runs of a comparison, here or on an executor. A failure ends only its own run."""
+
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+
+from ..controllers import NoControl, open_loop_optimum
+from ..errors import SdreIdError, SimulationError
+from ..problems import Problem
+from .loop import simulate
+from .result import Result
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a job gave. A run that failed midway has a `failure` and a partial `result`."""
+
+    cost: float | None = None
+    result: Result | None = None
+    samples: int | None = None
+    failure: str | None = None
+
+
+Job = Callable[[], Outcome]
+
+
+def is_recipe(controller: Any) -> bool:
+    """Return whether this stands for a controller that is made from each problem."""
+    return isinstance(controller, type) or not hasattr(controller, "step")
+
+
+def run(problem: Problem, controller: Any) -> Outcome:
+    """Simulate a controller, or the one that a class, a function or None makes of the problem."""
+    if is_recipe(controller):
+        recipe: Any = NoControl if controller is None else controller
+        controller = getattr(recipe, "from_problem", recipe)(problem)
+        if controller is None:  # which simulate would take for no control
+            return Outcome(failure="The function returned None; return the controller.")
+    try:
+        result = simulate(problem, controller, progress=False)
+    except SimulationError as error:
+        result = error.result
+    # The last transition is never shown to the controller.
+    learnt_from = max(len(result.inputs) - 1, 0) if hasattr(controller, "posterior") else 0
+    samples = getattr(controller, "training_samples", 0) + learnt_from
+    return Outcome(None if result.failure else result.cost, result, samples, result.failure)
+
+
+def optimum(problem: Problem) -> Outcome:
+    """Optimise the inputs on the model, and run them on the plant that the controllers meet."""
+    exact = problem if problem.sensor is None else problem.replace(sensor=None)
+    return run(exact, open_loop_optimum(exact))
+
+
+def failed(error: BaseException) -> Outcome:
+    """Return the outcome of a job that raised `error`."""
+    kind = "" if isinstance(error, SdreIdError) else f"{type(error).__name__}: "
+    return Outcome(failure=f"{kind}{error}")
+
+
+def outcomes(jobs: Iterable[Job], executor: Executor | None) -> Generator[Outcome, None, None]:
+    """Yield each job's outcome, in order. Closing the iterator cancels those that still wait."""
+    if executor is None:
+        yield from map(_attempt, jobs)
+        return
+    futures: list[Any] = []
+    try:
+        for job in jobs:
+            try:
+                # Plain pickle refuses lambdas. Packing also gives each thread its own copies.
+                futures.append(executor.submit(_unpack_and_attempt, cloudpickle.dumps(job)))
+            except Exception as error:
+                futures.append(failed(error))
+        for future in futures:
+            yield future if isinstance(future, Outcome) else _attempt(future.result)
+    finally:
+        for future in futures:
+            if not isinstance(future, Outcome):
+                future.cancel()
+
+
+def _attempt(job: Job) -> Outcome:
+    try:
+        return job()
+    except Exception as error:
+        return failed(error)
+
+
+def _unpack_and_attempt(packed: bytes) -> Outcome:
+    return _attempt(cloudpickle.loads(packed))
