@@ -1,5 +1,6 @@
-"""A step of the continuous-time system, by SciPy's adaptive stiff integrators."""
+"""A step of the continuous-time system, by SciPy's adaptive integrators."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..linalg import single_thread
 from ..models import Model
 
 MAX_EVALUATIONS = 200_000
+EXPLICIT_EVALUATIONS = 50
 
 
 def accurate_step(
@@ -28,7 +30,7 @@ def accurate_step(
     x, dt = model.state(x), checks.positive("dt", dt)
     u = None if u is None else model.input(u, len(x))
     rtol = checks.positive("rtol", rtol)
-    method: dict[str, Any] = {"method": "LSODA"}  # compiled, so the quicker on small systems
+    method: dict[str, Any] = {}
     with np.errstate(all="ignore"):
         if sparse.issparse(model.jacobian(x, u, exact=False)):
             # Radau stays stable on dispersive terms. Its error estimate is of order 3 and its
@@ -42,19 +44,31 @@ def integrate(
     f: Callable[[float, Array], Array], x: Array, dt: float, *, rtol: float, **method: Any
 ) -> Array:
     """Return x(dt) of x' = f(t, x) from a checked x (n,) at t = 0. `method` goes to `solve_ivp`."""
+    if method:
+        return _solve(f, x, dt, rtol, MAX_EVALUATIONS, t_eval=[dt], **method)
+    # One step of order 8 usually spans dt, while LSODA has to start from order 1 each time.
+    # If the system is stiff, that step may try wild states, at which f is entitled to fail.
+    with contextlib.suppress(ConvergenceError, ArithmeticError, ValueError):
+        return _solve(f, x, dt, rtol, EXPLICIT_EVALUATIONS, method="DOP853", first_step=dt)
+    return integrate(f, x, dt, rtol=rtol, method="LSODA")
+
+
+def _solve(
+    f: Callable[[float, Array], Array], x: Array, dt: float, rtol: float, most: int, **method: Any
+) -> Array:
     evaluations = 0
 
     def rate(t: float, y: Array) -> Array:
         nonlocal evaluations
         evaluations += 1
-        if evaluations > MAX_EVALUATIONS or not np.abs(y).max() < 1e100:
+        if evaluations > most or not np.abs(y).max() < 1e100:
             raise _failure(dt, t, y)
         return f(t, y)
 
     with single_thread(len(x)), np.errstate(all="ignore"):
         size = np.abs(x).max() or dt * max(np.abs(f(t, x)).max() for t in (0, dt / 3, dt))
         atol = 1e-2 * rtol * size + 1e-290
-        run = solve_ivp(rate, (0, dt), x, t_eval=[dt], rtol=rtol, atol=atol, **method)
+        run = solve_ivp(rate, (0, dt), x, rtol=rtol, atol=atol, **method)
     if not run.success:
         raise _failure(dt, 0, x)
     return run.y[:, -1]

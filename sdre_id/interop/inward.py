@@ -63,7 +63,7 @@ class SystemPlant:
             return system.dynamics(t + elapsed, y.copy(), held.copy(), params)
 
         if not system.isdtime(strict=True):
-            return integrate(dynamics, state, dt, rtol=self.rtol, method="LSODA")
+            return integrate(dynamics, state, dt, rtol=self.rtol)
         for k in range(self._substeps):
             state = dynamics(k * dt / self._substeps, state)
         return state
