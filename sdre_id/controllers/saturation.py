@@ -1,6 +1,7 @@
 """What a controller does while the Riccati law asks for more than the limits allow."""
 
-from dataclasses import asdict
+import contextlib
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,36 @@ TOO_TIGHT = (
     "tight to stabilise the plant."
 )
 
+PATIENCE = 10.0
 TIME_CONSTANTS = 4.0
-LONGEST = 2000.0
-PATIENCE = 10
+SHORTEST, LONGEST = 8.0, 2000.0
+"""The range of a horizon in steps, unless the model is too wild even for the shortest."""
+
+
+@dataclass
+class Progress:
+    """Watches the Riccati value while the limits act.
+
+    `least` is its lowest level, reached `waited` steps ago. `grace` counts down the steps inside
+    the limits after which the watch ends; an oscillation passes through them in each period.
+    """
+
+    least: float = np.inf
+    waited: int = 0
+    grace: float = 0.0
+
+    def stalled(self, value: float, patience: float) -> bool:
+        """Note a step at the limits. Say if the value has soared, or not fallen in a while."""
+        self.waited, self.grace = self.waited + 1, patience
+        if value < 0.99 * self.least:
+            self.least, self.waited = value, 0
+        return self.waited >= patience or value > 3 * self.least
+
+    def free(self) -> None:
+        """Note a step inside the limits."""
+        self.grace -= 1
+        if self.grace < 0:
+            self.least = np.inf
 
 
 class Saturation:
@@ -31,64 +59,61 @@ class Saturation:
         self.reset()
 
     def reset(self) -> None:
-        """End a spell at the limits."""
+        """Forget every step."""
         self.plan: Plan | None = None
-        self._longest = LONGEST
-        self._least, self._waited = np.inf, 0
+        self._longest, self._progress = LONGEST, Progress()
+
+    def watch_afresh(self) -> None:
+        """Note a new target, from which the distance may jump."""
+        self._progress = Progress()
+
+    def free(self) -> None:
+        """Note a step whose Riccati input was inside the limits."""
+        self.plan, self._longest = None, LONGEST
+        self._progress.free()
 
     def input(self, asked: Array, x: Array, horizon: Horizon, events: list[str]) -> Array:
         """Return the input, shape (m,), in place of `asked` at x. Add sentences to `events`."""
-        clipped = asked.clip(*horizon.limits)
-        e, v, wanted = x - horizon.steady.x, clipped - horizon.steady.u, asked - horizon.steady.u
-        running = e @ (horizon.Q @ e) + v @ horizon.R @ v
-        value = running if horizon.P is None else e @ (horizon.P @ e)
+        u, steady, R = asked.clip(*horizon.limits), horizon.steady, horizon.R
+        e, allowed, wanted = x - steady.x, u - steady.u, asked - steady.u
+        effort = allowed @ R @ allowed
+        running = e @ (horizon.Q @ e) + effort
+        value = float(running * horizon.dt if horizon.P is None else e @ (horizon.P @ e))
         # The Riccati value falls at the rate of the running cost, so their ratio is a time.
-        steps = 1.0 if horizon.P is None or not running else value / running / horizon.dt
-        self._waited = 0 if value < 0.99 * self._least else self._waited + 1
-        self._least = self._least if self._waited else value
-        if self._waited >= PATIENCE:
+        settling = max(value / running / horizon.dt, 0.0) if running else 0.0
+        stalled = self._progress.stalled(value, max(PATIENCE, settling))
+        if self.method == "predictive":
+            # Braking with a fraction of the force takes the square root of that ratio longer.
+            delay = (wanted @ R @ wanted / effort) ** 0.25 if effort else 1.0
+            steps = max(TIME_CONSTANTS * settling * delay, SHORTEST)
+            self.plan = self._planned(x, u, horizon, min(steps, self._longest))
+            if self.plan is None:
+                events.append(NO_PLAN)
+            else:
+                u = self.plan.inputs[0].copy()
+                stalled = stalled and (horizon.P is None or self.plan.value > 0.9 * value)
+        if stalled:
             events.append(TOO_TIGHT)
-        if self.method == "clip":
-            return clipped
-
-        effort = v @ horizon.R @ v
-        excess = np.sqrt(wanted @ horizon.R @ wanted / effort) if effort else 1.0
-        steps = max(TIME_CONSTANTS * steps * np.sqrt(excess), 8)
-        self.plan = self._planned(x, clipped, horizon, steps)
-        if self.plan is None:
-            events.append(NO_PLAN)
-            return clipped
-        return self.plan.inputs[0].copy()
+        return u
 
     def _planned(self, x: Array, u: Array, horizon: Horizon, steps: float) -> Plan | None:
         """Return the best plan, over a shorter horizon if the model is too wild for this one."""
-        last = self.plan
-        steps = min(steps, self._longest)
+        guess = Plan.resting(x, u, steps) if self.plan is None else self.plan.shifted(steps)
+        self._longest = min(1.05 * self._longest, LONGEST)
         while True:
-            guess = Plan.resting(x, u, steps) if last is None else last.shifted(steps)
-            try:
-                with np.errstate(all="ignore"):
-                    plan = horizon.solve(x, guess)
-            except np.linalg.LinAlgError:
-                if steps <= 1:
-                    return None
-                last, steps = None, max(steps / 3, 1)
-                self._longest = steps
-            else:
-                self._longest = min(1.05 * self._longest, LONGEST)
-                return plan
+            with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+                return horizon.solve(x, guess)
+            if steps <= 1:
+                return None
+            steps = self._longest = max(steps / 3, 1.0)
+            guess = Plan.resting(x, u, steps)
 
     def state(self) -> dict[str, Any]:
         """Return the memory, for `restore`."""
         plan = self.plan and asdict(self.plan)
-        return {
-            "plan": plan,
-            "longest": self._longest,
-            "least": self._least,
-            "waited": self._waited,
-        }
+        return {"plan": plan, "longest": self._longest, "progress": asdict(self._progress)}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Continue from a `state`."""
         self.plan = state["plan"] and Plan(**state["plan"])
-        self._longest, self._least, self._waited = state["longest"], state["least"], state["waited"]
+        self._longest, self._progress = state["longest"], Progress(**state["progress"])

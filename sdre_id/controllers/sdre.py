@@ -94,8 +94,12 @@ class SDREController:
 
     @target.setter
     def target(self, target: Any) -> None:
-        self._set_point.aim(target(0.0) if callable(target) else target, self.model)
+        self._aim(target(0.0) if callable(target) else target)
         self._set_point.schedule = target if callable(target) else None
+
+    def _aim(self, target: Any) -> None:
+        if self._set_point.aim(target, self.model):
+            self._at_limits.watch_afresh()
 
     @property
     def steady_state(self) -> SteadyState | None:
@@ -143,7 +147,7 @@ class SDREController:
             self._fit(self.model.sized(len(x)))
         if (schedule := self._set_point.schedule) is not None:
             now = self._steps * self.dt if t is None else checks.number("t", t)
-            self._set_point.aim(schedule(now), self.model)
+            self._aim(schedule(now))
         self.events, self.diagnostics = [], {}
         return x
 
@@ -184,7 +188,7 @@ class SDREController:
         saturated = bool((u < self.limits[0]).any() or (u > self.limits[1]).any())
         self.diagnostics["saturated"] = float(saturated)
         if not saturated:
-            self._at_limits.reset()
+            self._at_limits.free()
             return u
         steady = self.steady_state or self._origin()
         horizon = Horizon(self.model, steady, *self.cost.at(x), self._P, self.limits, self.dt)

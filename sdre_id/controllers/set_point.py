@@ -38,15 +38,16 @@ class SetPoint:
         self._searched_at: Array | None = None
         self._solved_for: Model | None = None
 
-    def aim(self, target: Any, model: Model) -> None:
-        """Set the target: None, one number, or an array of shape (n,)."""
+    def aim(self, target: Any, model: Model) -> bool:
+        """Set the target: None, one number, or an array of shape (n,). Say if it has changed."""
         if target is not None:
             unsized = model.states is None
             target = checks.array("target", target) if unsized else model.profile(target, "target")
             target.flags.writeable = False  # a change in place would go unnoticed
-        if not np.array_equal(target, self.target):  # type: ignore[arg-type]
+        if changed := not np.array_equal(target, self.target):  # type: ignore[arg-type]
             self.target = target
             self.reset()
+        return changed
 
     def update(self, model: Model, cost: Cost, limits: Limits | None, dt: float) -> None:
         """Find the steady state of this model, unless it is known."""

@@ -32,11 +32,15 @@ TOLERANCE = 0.1
 
 @dataclass(frozen=True)
 class Plan:
-    """The `lengths` of N blocks in steps, their mean `states` (N, n) and their `inputs` (N, m)."""
+    """The `lengths` of N blocks in steps, their mean `states` (N, n) and their `inputs` (N, m).
+
+    `value` is the Riccati value eᵀPe that the plan expects at its end.
+    """
 
     lengths: Array
     states: Array
     inputs: Array
+    value: float = np.inf
 
     @classmethod
     def resting(cls, x: Array, u: Array, steps: float) -> "Plan":
@@ -99,7 +103,8 @@ class Horizon:
         """Return the best plan for the model as linearised along `plan`."""
         (count, m), durations = plan.inputs.shape, self.dt * plan.lengths
         means, end = self._responses(x, plan)
-        cost = np.zeros((1 + count * m,) * 2) if self.P is None else end.T @ (self.P @ end)
+        value = np.zeros((1 + count * m,) * 2) if self.P is None else end.T @ (self.P @ end)
+        cost = value.copy()
         for h, mean in zip(durations, means, strict=True):
             cost[: len(mean.T), : len(mean.T)] += h * (mean.T @ (self.Q @ mean))
         effort = np.kron(np.diag(durations), self.R)
@@ -109,7 +114,7 @@ class Horizon:
         ones = np.concatenate([[1.0], change])
         states = self.steady.x + np.array([mean @ ones[: len(mean.T)] for mean in means])
         inputs = (plan.inputs + change.reshape(count, m)).clip(*self.limits)
-        return Plan(plan.lengths, states, inputs)
+        return Plan(plan.lengths, states, inputs, float(ones @ value @ ones))
 
     def _responses(self, x: Array, plan: Plan) -> tuple[list[Array], Array]:
         """Return each block's mean error and the last error, as matrices on (1, δu_0, δu_1, …)."""

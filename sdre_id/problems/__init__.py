@@ -7,6 +7,7 @@ from .burgers import burgers
 from .cart_pole import cart_pole
 from .cubic import cubic
 from .f8 import f8
+from .heated_rod import heated_rod
 from .kdv import kdv
 from .kuramoto_sivashinsky import kuramoto_sivashinsky
 from .lorenz import lorenz
@@ -27,6 +28,7 @@ __all__ = [
     "cart_pole",
     "cubic",
     "f8",
+    "heated_rod",
     "kdv",
     "kuramoto_sivashinsky",
     "lorenz",
