@@ -32,8 +32,11 @@ class Assembly:
         self._power = np.array([term.power for term in terms])
         self._degree = int(self._power.max())
         self._spectral = order == "spectral"
+        self._stacked: Matrix = None
         if not self._spectral:
             self._stacked = sparse.vstack([s.matrix for s in self._stencils], format="csr")
+        elif grid.size <= 128:  # one small product is quicker than a transform for each derivative
+            self._stacked = np.vstack([np.eye(grid.size), *(s.matrix for s in self._stencils[1:])])
         self._patterns: dict[bytes, tuple[Array, Array, Array]] = {}
 
         ends = [end for axis in grid.axes for end in axis.ends]
@@ -94,7 +97,7 @@ class Assembly:
 
     def _derivatives(self, x: Array, u: Array | None) -> Array:
         n = x.shape[-1]
-        if self._spectral:
+        if self._stacked is None:
             return np.stack([x, *(stencil(x) for stencil in self._stencils[1:])], axis=-2)
         flat = self._stacked @ x if x.ndim == 1 else (self._stacked @ x.reshape(-1, n).T).T
         result = flat.reshape(*x.shape[:-1], len(self._stencils), n)

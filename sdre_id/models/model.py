@@ -11,6 +11,7 @@ from scipy import sparse
 from .. import checks
 from ..checks import Array, Matrix
 from ..errors import InputError
+from .colouring import banded_differences
 from .grid import Grid
 from .space import Space
 
@@ -23,7 +24,8 @@ class Model(Space):
         B: An (n, m) array, or a function of x that returns one. A vector is a single input.
         c: A constant vector of shape (n,).
         jacobian: A function of x that returns ∂(A(x) x)/∂x, shape (n, n). Without it, the
-            Jacobian comes from central differences, at the price of 2n calls of A.
+            Jacobian comes from central differences, at the price of 2n calls of A unless both
+            are sparse.
         states: n, if no array shows it.
         grid: The grid that the states sit on, if any.
         name: What error messages call this model.
@@ -121,11 +123,11 @@ class Model(Space):
         if self._jacobian is not None:
             result = checks.square(f"jacobian(x) of {self.name}", self._jacobian(x.copy()), len(x))
         elif exact and callable(self._A):
-            result = differences(self.f, x)
+            result = differences(self.f, x, like=self._state_part(x))
         else:
             result = self._state_part(x)
         if exact and u is not None and callable(self._B):
-            result = result + differences(lambda x: self._input_part(x) @ u, x)
+            result = result + differences(lambda x: self._input_part(x) @ u, x, like=zeros(len(x)))
         return result
 
     def _state_part(self, x: Array) -> Matrix:
@@ -144,11 +146,16 @@ def zeros(n: int) -> Matrix:
     return np.zeros((n, n)) if n <= 32 else sparse.dia_array((n, n))
 
 
-def differences(function: Callable[[Array], Array], x: Array) -> Array:
-    """Return the Jacobian of `function` at x, shape (n, n), by central differences."""
+def differences(function: Callable[[Array], Array], x: Array, *, like: Matrix = None) -> Matrix:
+    """Return the Jacobian of `function` at x, shape (n, n), by central differences.
+
+    If it turns out to have the sparse pattern of the matrix `like`, a few differences give it.
+    """
     n = len(x)
-    checks.memory(f"A Jacobian of {n} states by differences", 24 * n**2, "Pass jacobian=")
     # Steps follow the state's size, but near the origin rounding in the constant part would win.
     steps = 6e-6 * np.maximum(np.abs(x), max(1e-2 * np.abs(x).max(), 1e-3))
+    if like is not None and (J := banded_differences(function, x, steps, like)) is not None:
+        return J
+    checks.memory(f"A Jacobian of {n} states by differences", 24 * n**2, "Pass jacobian=")
     changes = [function(x + step) - function(x - step) for step in np.diag(steps)]
     return np.array(changes).T / (2 * steps)
