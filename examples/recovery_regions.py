@@ -10,8 +10,8 @@ planes = {
     problems.f8().replace(dt=0.05): {0: (-1, 1), 2: (-3, 3)},
     problems.cart_pole().replace(dt=0.05, t_end=15): {2: (-1.5, 1.5), 3: (-8, 8)},
 }
-regions = [
-    recovery_region(problem, kind.from_problem(problem), spans, points=7, refine=refine)
+regions = [  # a run has failed once a state passes 40, such as the cart's position in metres
+    recovery_region(problem, kind.from_problem(problem), spans, points=7, refine=refine, escape=40)
     for problem, spans in planes.items()
     for kind in (LQRController, SDREController)
 ]

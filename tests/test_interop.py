@@ -96,6 +96,33 @@ def test_output_feedback_as_a_block():
     np.testing.assert_allclose(response.states[:2].T, result.states, atol=1e-7)
 
 
+def test_a_block_follows_a_target_that_depends_on_time():
+    problem = problems.cubic().replace(t_end=0.5)
+    controller = SDREController.from_problem(problem, target=lambda t: np.cos(3 * t))
+    result = simulate(problem, controller)
+    blocks = [interop.system(problem.model, dt=problem.dt), interop.system(controller)]
+    response = closed_loop(blocks, result.times, problem.x0)
+    np.testing.assert_allclose(response.states.T, result.states, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        Problem(Model(1, lambda x: x), x0=1, R=1, dt=0.01, t_end=0.1),
+        problems.allen_cahn().replace(t_end=0.03),
+        problems.allen_cahn_2d(15).replace(dt=0.01, t_end=0.02),
+    ],
+    ids=["no gain at the origin", "1-D", "2-D"],
+)
+def test_a_used_controller_exports_the_same_law(problem):
+    problem = problem.black_box(**({"refine": 1} if problem.grid else {}))
+    controller = SDREController.from_problem(problem)
+    result = simulate(problem, controller)
+    blocks = [interop.system(problem.model, dt=problem.dt), interop.system(controller)]
+    response = closed_loop(blocks, result.times, problem.x0)
+    np.testing.assert_allclose(response.states.T, result.states, atol=1e-6)
+
+
 def test_a_block_has_no_memory_and_warns_of_a_fallback():
     model = Model(1, lambda x: float(abs(x[0] - 1) > 0.1) * (1 + x), states=1)
     block = interop.system(SDREController(model, R=1, dt=0.01, law="current"))

@@ -31,8 +31,8 @@ class SDREObserver:
             default is 1, and on a grid 1 / `grid.weights`, which is white noise in space.
         V: The intensity of the sensors' noise, likewise, (q, q). Samples of deviation σ have
             V = σ² dt. The default (10 dt)² averages over about ten samples.
-        x0: A guess of the first state, shape (n,). Without it, the first estimate is the likeliest
-            state that gives the first measurement.
+        x0: A guess of the first state, shape (n,). Without it, the first estimate is a state
+            that gives the first measurement: the smallest, or on a grid a smooth one.
         prediction: `"accurate"` (the default for an ODE) or `"implicit Euler"` (on a grid).
         solver: `"auto"` or `"dense"`.
 
@@ -108,11 +108,17 @@ class SDREObserver:
         elif self.x0 is not None:
             self.estimate = self.correct(self.x0, y)
         else:
-            # With the prior covariance P, the likeliest state is PCᵀ(CPCᵀ)⁻¹y.
-            origin = np.zeros(self.C.shape[1])
-            L = self._gain(self.model.matrices(origin)[0])
-            self.estimate = L @ np.linalg.lstsq(self.C @ L, y, rcond=1e-6)[0]
+            self.estimate = self._explain(y)
         return self.estimate.copy()
+
+    def _explain(self, y: Array) -> Array:
+        """Return a state with C x = y: the smallest for an ODE, and a smooth one on a grid."""
+        x = np.linalg.lstsq(self.C, y)[0]
+        L = self._gain(self.model.matrices(x if self.model.grid is None else 0 * x)[0])
+        if self.model.grid is None:
+            return x
+        # The smallest profile is a spike at each sensor. PCᵀ(CPCᵀ)⁻¹y interpolates between them.
+        return L @ np.linalg.lstsq(self.C @ L, y, rcond=1e-6)[0]
 
     def predict(self, x: ArrayLike, u: ArrayLike | None, *, dt: float | None = None) -> Array:
         """Return the model's next state, shape (n,), from x (n,) under u (m,) or None."""

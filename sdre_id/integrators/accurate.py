@@ -61,12 +61,13 @@ def _solve(
     def rate(t: float, y: Array) -> Array:
         nonlocal evaluations
         evaluations += 1
-        if evaluations > most or not np.abs(y).max() < 1e100:
+        if evaluations > most or not np.abs(y).max() < bound:
             raise _failure(dt, t, y)
         return f(t, y)
 
     with single_thread(len(x)), np.errstate(all="ignore"):
         size = np.abs(x).max() or dt * max(np.abs(f(t, x)).max() for t in (0, dt / 3, dt))
+        bound = 1e12 * max(size, 1)  # following a blow-up further takes long, and tells nothing
         atol = 1e-2 * rtol * size + 1e-290
         run = solve_ivp(rate, (0, dt), x, rtol=rtol, atol=atol, **method)
     if not run.success:

@@ -16,7 +16,7 @@ import numpy as np
 from .. import checks
 from ..checks import Array
 from ..controllers import OutputFeedback, SDREController
-from ..errors import InputError
+from ..errors import InputError, RiccatiError
 from ..integrators import accurate_step
 from ..models import Model
 from ..simulation import Result
@@ -128,10 +128,20 @@ def _controller(source: SDREController, dt: float | None) -> dict[str, Any]:
     if dt and not np.isclose(dt, source.dt, 1e-9, 0):
         raise InputError(f"dt is {dt:g} and the controller's is {source.dt:g}; leave it out.")
     controller = copy.deepcopy(source)
-    law = _from_scratch(controller, controller.step)
+
+    def step(x: Array, t: Array) -> Array:
+        try:
+            return controller.step(x, t=t.item())
+        except RiccatiError:
+            if x.any():
+                raise
+            # python-control first tries every block at zero, where B(x) may vanish.
+            return np.zeros(controller.model.inputs)
+
+    law = _from_scratch(controller, step)
     return {
         "updfcn": None,
-        "outfcn": lambda t, _, x, params: law(x),
+        "outfcn": lambda t, _, x, params: law(x, t),
         "dt": 0 if dt == 0 else source.dt,
         "inputs": _labels("x", source.model.states),
         "outputs": _labels("u", source.model.inputs),

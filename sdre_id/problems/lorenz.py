@@ -33,4 +33,5 @@ def lorenz(*, sigma: float = 10.0, rho: float = 28.0, beta: float = 8 / 3) -> Pr
 
 
 def _rest(x: Array) -> Array:
-    return np.array([[0, 0, 0], [0, -1, -x[0]], [0, x[0], 0]])
+    # Of the four ways to split x₁x₃ and x₁x₂, this one gives the least cost.
+    return np.array([[0, 0, 0], [-x[2], -1, 0], [x[1], 0, 0]])

@@ -17,28 +17,29 @@ from .loop import simulate
 NEAR = 0.02
 """The default radius, as a fraction of the farthest start."""
 
-FAR = 1e5
-"""A state this many radii away, and a thousand times farther than its start, has escaped."""
-
 MOST_POINTS = 2049
 
 
-def recovers(problem: Problem, controller: Any, *, radius: float | None = None) -> bool:
+def recovers(
+    problem: Problem, controller: Any, *, radius: float | None = None, escape: float | None = None
+) -> bool:
     """Say whether `controller` brings the problem's x0, shape (n,), to the target or the origin.
 
     Every state has to come within `radius` of it, and stay there for a tenth of the horizon or to
-    its end. The default is 2% of the start's distance. A run that diverges has not recovered.
+    its end. The default is 2% of the start's distance. A run has failed once it diverges, or once
+    a state is farther away than `escape`, which saves the time spent on hopeless starts.
     """
     goal = _goal(problem, controller)
     start = np.abs(problem.x0 - goal).max()
     radius = NEAR * start if radius is None else checks.positive("radius", radius)
+    escape = np.inf if escape is None else checks.positive("escape", escape)
     inside = 0
 
     def decided(x: Array) -> bool:
         nonlocal inside
         distance = np.abs(x - goal).max()
         inside = inside + 1 if distance <= radius else 0
-        return inside > problem.steps / 10 or distance > max(FAR * radius, 1e3 * start)
+        return inside > problem.steps / 10 or distance > escape
 
     try:
         with np.errstate(all="ignore"):
@@ -92,6 +93,7 @@ def recovery_region(
     points: int = 9,
     refine: int = 2,
     radius: float | None = None,
+    escape: float | None = None,
 ) -> Region:
     """Return the `Region` of starts in a rectangle from which `controller` recovers.
 
@@ -104,7 +106,7 @@ def recovery_region(
         spans: {index: (low, high)} for two of the n states. The others start at the target.
         points: The coarse starts along each side.
         refine: How often the spacing is halved, which gives k = (points − 1) 2^refine + 1.
-        radius: As for `recovers`. The default is 2% of the farthest start's distance.
+        radius, escape: As for `recovers`. The default radius is 2% of the farthest start.
     """
     goal = _goal(problem, controller)
     states, bounds = _spans(spans, len(goal))
@@ -129,7 +131,8 @@ def recovery_region(
             for i, j in progress_bar(np.argwhere(pending), problem.name):
                 x0 = goal.copy()
                 x0[states] = values[0, i * stride], values[1, j * stride]
-                outcome[i, j] = recovers(problem.replace(x0=x0), controller, radius=radius)
+                trial = problem.replace(x0=x0)
+                outcome[i, j] = recovers(trial, controller, radius=radius, escape=escape)
             known |= pending
             pending = _edge(outcome) & ~known
     name = "no control" if controller is None else type(controller).__name__

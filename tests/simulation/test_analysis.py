@@ -79,6 +79,7 @@ def test_sdre_recovers_the_cart_pole_from_further_than_lqr():
     problem = problems.cart_pole().replace(x0=[0, 0, 1.3, 0], dt=0.05, t_end=15)
     assert recovers(problem, SDREController.from_problem(problem))
     assert not recovers(problem, LQRController.from_problem(problem))
+    assert not recovers(problem, SDREController.from_problem(problem), escape=2)
 
 
 @pytest.mark.parametrize(
