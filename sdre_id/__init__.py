@@ -1,7 +1,15 @@
 """Control a nonlinear system with SDRE feedback while learning its equation."""
 
 from . import problems
-from .controllers import LQRController, NoControl, OnlineRLController, SDREController
+from .controllers import (
+    LQRController,
+    NoControl,
+    OnlineRLController,
+    OutputFeedback,
+    SDREController,
+    SDREObserver,
+    open_loop_optimum,
+)
 from .errors import SdreIdError, SimulationError
 from .identification import BayesianRegression, Posterior, identify
 from .integrators import implicit_euler
@@ -9,7 +17,7 @@ from .models import Boundary, Grid, Library, Model, Source, Term
 from .plants import Sensor
 from .problems import Problem
 from .riccati import lqr_gain, solve_care
-from .simulation import Result, simulate
+from .simulation import Result, compare, simulate, sweep
 
 __all__ = [
     "BayesianRegression",
@@ -20,19 +28,24 @@ __all__ = [
     "Model",
     "NoControl",
     "OnlineRLController",
+    "OutputFeedback",
     "Posterior",
     "Problem",
     "Result",
     "SDREController",
+    "SDREObserver",
     "SdreIdError",
     "Sensor",
     "SimulationError",
     "Source",
     "Term",
+    "compare",
     "identify",
     "implicit_euler",
     "lqr_gain",
+    "open_loop_optimum",
     "problems",
     "simulate",
     "solve_care",
+    "sweep",
 ]
