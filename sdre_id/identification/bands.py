@@ -1,61 +1,129 @@
 """Choosing the widths of the windows from the data.
 
-A band is all the windows of one width in time and one in space. Narrow windows resolve more, and
-wide ones average more noise away. Each band gives its own estimate, and the best few are blended.
+A band is all the rows of one width in time and one in space. Narrow windows resolve more, and wide
+ones average more noise away. Each band gives its own estimate, and the best few are blended.
 """
+
+from itertools import product
 
 import numpy as np
 from scipy.linalg import lapack
 
 from ..checks import Array
+from .noise import PROBES
+from .rows import Rows
 
 MOST_NOISE = 0.3
-"""A combination of columns is left out of a band where noise makes up more of it than this."""
+"""A combination of columns is left out where noise makes up more of it than this."""
 
 NOISE_ERROR = 0.1
-"""The relative error of the noise's estimated share."""
+"""The relative error of the noise's estimated variance."""
 
 RESOLUTION = 1e-12
 """What a Gram matrix resolves, relative to its diagonal."""
 
-ROUNDS = 6
+ROUNDS = 5
 
 
-def equations(gram: Array, spurious: Array, counts: Array, deviations: Array) -> Array:
-    """Return for each band P equations [A s], A·δθ = s, with errors of unit variance.
+class Bands:
+    """The bands of a regression that have enough rows to show their own errors.
 
-    `gram` is [X r]ᵀ[X r] and `spurious` the part of it that noise accounts for, both of shape
-    (bands, P + 1, P + 1). `counts` holds each band's number of windows, and `deviations` the
-    prior's. Noise in X would pull least squares towards zero, so its part is taken out of the
-    normal equations. Where little else is left, as for y_xx in narrow windows, the band is silent.
+    Attributes:
+        residual: The weighted norm of the residual in the latest `equations`.
     """
-    scale = (gram.diagonal(axis1=1, axis2=2)[:, None, :-1] + 1e-6 / deviations**2) ** -0.5
-    rounding = RESOLUTION * np.eye(len(deviations))
-    whole, noise = (G[:, :-1, :-1] * scale * scale.mT + rounding for G in (gram, spurious))
-    whiten = np.array([lapack.dtrtri(L, lower=True)[0] for L in np.linalg.cholesky(whole)])
-    fractions, directions = np.linalg.eigh(whiten @ noise @ whiten.mT)
-    combine = directions.mT @ whiten * scale
-    # A band that fits worse than its weights promised is trusted that much less.
-    variance = np.maximum(gram[:, -1:, -1:] / counts[:, None, None], 1)
-    variance = variance + (NOISE_ERROR * combine @ spurious[:, :-1, -1:]) ** 2
-    weights = (fractions[..., None] < MOST_NOISE) / np.sqrt(variance)
-    return weights * (combine @ (gram - spurious)[:, :-1])
 
+    def __init__(self, rows: Rows) -> None:
+        pairs = list(product(rows.in_time.groups, rows.in_space.groups))
+        shapes = np.array([(t.stop - t.start, s.stop - s.start) for t, s in pairs])
+        counts = shapes.prod(axis=1)
+        self._used = used = np.flatnonzero(counts >= min(len(rows.sizes) + 2, counts[-1]))
+        self._places, self._counts = [pairs[b] for b in used], counts[used, None, None]
+        self._sampling = 1 / (PROBES * shapes[used, 1, None, None])
+        self._prior = rows.deviations**-2.0
+        self._is_term = np.arange(len(self._prior)) > rows.equation.tilt
 
-def shares(equations: Array, prior: Array) -> Array:
-    """Return weights α ≥ 0 with sum 1, shape (bands,), that maximise det(Σ α AᵀA + prior).
+    def equations(self, X: Array, spurious: Array, damping: Array) -> Array:
+        """Return the equations [A s] of A·δθ = s, shape (P, P + 1), with errors near unit size.
 
-    The bands share their data, so their information can't be added. A convex combination of it
-    holds whatever their correlation is (covariance intersection). The weights come from the
-    multiplicative algorithm for D-optimal designs.
-    """
-    information = equations[..., :-1].mT @ equations[..., :-1]
-    base = prior[:, :-1].T @ prior[:, :-1]
-    base += np.diag(RESOLUTION * information.sum(axis=0).diagonal())
-    flat = information.reshape(len(information), -1)
-    weights = np.full(len(flat), 1 / len(flat))
-    for _ in range(ROUNDS):
-        covariance = np.linalg.inv(base + (weights @ flat).reshape(base.shape))
-        weights *= np.maximum(flat @ covariance.ravel(), 1e-12) ** 1.5
-        weights /= weights.sum()
-    return weights
+        X holds the weighted rows, (P + 1, R, K), `spurious` is `Noise.gram`, and `damping` is
+        `Noise.damping`. Noise in X would pull least squares towards zero, so its part is taken out
+        of each band's normal equations. Where little else is left, as of y_xx in narrow windows,
+        the band says nothing.
+        """
+        gram = np.array([(Y := X[:, t, s].reshape(len(X), -1)) @ Y.T for t, s in self._places])
+        spurious, counts = spurious[self._used], self._counts
+        fractions, combine = self._split(gram[:, :-1, :-1], spurious[:, :-1, :-1])
+        kept = fractions[..., None] < MOST_NOISE
+
+        # Trust an equation less if its band fits badly, or if it leans on our estimate of the noise.
+        misfit = np.maximum(gram[:, -1:, -1:] / counts, 1)
+        variance = misfit + (NOISE_ERROR * combine @ spurious[:, :-1, -1:]) ** 2
+        variance += self._sampling * np.abs(fractions[..., None] * spurious[:, -1:, -1:])
+        combine *= kept / np.sqrt(variance)
+        equations = combine @ (gram - spurious)[:, :-1]
+        # A and s hold the same noise, which would bias their product. Take that part out of A.
+        equations[..., :-1] -= equations[..., -1:] * (spurious[:, -1:, :-1] / (counts * misfit))
+
+        shares = self._shares(equations[..., :-1])
+        self._chosen = chosen = np.flatnonzero(shares > 1e-2)
+        roots = np.sqrt(shares[chosen, None, None])
+        blend = (roots * equations[chosen]).reshape(-1, len(X))
+        # Each equation keeps about one row's worth of noise.
+        left = (shares * (kept / counts).sum(axis=(1, 2))) @ spurious[:, :-1, :-1].transpose(
+            1, 0, 2
+        )
+        self._mixture = self._mix(blend[:, :-1], left * np.outer(damping, damping))
+        self._combine, self._extra = roots * combine[chosen], 1 - 1 / variance[chosen].ravel()
+        self.residual = np.sqrt(shares @ gram[:, -1, -1])
+        return self._mixture @ blend
+
+    def errors(self, X: Array) -> tuple[Array, Array]:
+        """Return how the errors of the latest `equations` come about.
+
+        The first array, (P, R, K), holds the factor of each weighted residual in them. The second,
+        (P, P), is the covariance of the errors that the rows' weights didn't foresee.
+        """
+        factors = np.zeros_like(X[:-1])
+        parts = self._mixture.reshape(len(factors), len(self._chosen), -1).transpose(1, 0, 2)
+        for band, combine in zip(self._chosen, parts @ self._combine, strict=True):
+            t, s = self._places[band]
+            factors[:, t, s] = (combine @ X[:-1, t, s].transpose(1, 0, 2)).transpose(1, 0, 2)
+        return factors, self._mixture * self._extra @ self._mixture.T
+
+    def _shares(self, A: Array) -> Array:
+        """Return weights α ≥ 0 with sum 1 that maximise det(Σ α AᵀA + prior), one for each band.
+
+        The bands share their data, so their information can't be added, only averaged. The weights
+        come from the multiplicative algorithm for D-optimal designs.
+        """
+        information = A.mT @ A
+        base = np.diag(self._prior + RESOLUTION * information.sum(axis=0).diagonal())
+        flat = information.reshape(len(A), -1)
+        shares = np.full(len(A), 1 / len(A))
+        for _ in range(ROUNDS):
+            covariance = np.linalg.inv(base + (shares @ flat).reshape(base.shape))
+            shares *= np.maximum(flat @ covariance.ravel(), 1e-12) ** 1.5
+            shares /= shares.sum()
+        return shares
+
+    def _mix(self, A: Array, noise: Array) -> Array:
+        """Return P mixtures of the equations A that hold all they say, but for what `noise` says.
+
+        Damping erases the very modes that would show it, so often only noise tells y_xx from y.
+        Set side by side, the equations of different bands would take that for information.
+        """
+        terms = A * self._is_term
+        fractions, directions = self._split((terms.T @ terms)[None], noise[None])
+        false = directions[fractions > MOST_NOISE] @ terms.T
+        mixture = np.linalg.qr(A - false.T @ (false @ A))[0].T
+        return mixture - mixture @ false.T @ false
+
+    def _split(self, whole: Array, noise: Array) -> tuple[Array, Array]:
+        """Return ρ and V with V `whole` Vᵀ = I and V `noise` Vᵀ = diag(ρ), for stacks of matrices."""
+        scale = (whole.diagonal(axis1=1, axis2=2)[:, None] + 1e-6 * self._prior) ** -0.5
+        both, rounding = scale * scale.mT, RESOLUTION * np.eye(len(self._prior))
+        solutions = map(lapack.dsygv, noise * both + rounding, whole * both + rounding)
+        fractions, directions, failures = map(np.array, zip(*solutions, strict=True))
+        if failures.any():
+            raise np.linalg.LinAlgError("a Gram matrix is not positive definite")
+        return fractions, directions.mT * scale

@@ -30,7 +30,7 @@ class Equation:
 
     def __init__(self, library: Library, B: Any) -> None:
         self.library = library
-        self.windows = windows.in_space(library.grid, library.states)
+        self.windows = windows.in_space(library)
         W = self.windows.matrix
         self._W = W.toarray().T if library.states <= 256 else W.T
         self.fixed = library.model({}, B).fixed
@@ -81,20 +81,34 @@ class Equation:
             return np.zeros_like(x)
         return np.array([self.fixed.f(*pair) for pair in zip(x, u, strict=True)])
 
-    def sums(self, stretch: Stretch) -> Array:
-        """Return the four `Stretch.rules` of every quantity, shape (4, Q, T, K)."""
+    def sums(self, stretch: Stretch, theta: Array | None) -> Array:
+        """Return the four `Stretch.rules` of every quantity, shape (4, Q, T, K).
+
+        `theta` is an earlier estimate, if there is one. It gives the gains of the input terms.
+        """
         x, u, starts, T = stretch.frames, stretch.inputs, stretch.starts, len(stretch)
         if (u == u[0]).all():
             values = self.quantities(x, np.broadcast_to(u[0], (len(x), u.shape[1])))
             return stretch.rules(values[:, starts], values[:, starts + 1])
         # A new input changes x' by B Δu at once, and so the slope of every quantity.
         joints, h = x[starts[1:]], 1e-4 * stretch.steps.min()
-        moved = joints + h * self.push(joints, np.diff(u, axis=0))
+        jumps = self.push(joints, du := np.diff(u, axis=0))
+        mu = self.coefficients(theta)
+        for j in self.library.input_terms:
+            part = self.library.parts[j]
+            jumps += mu[j] * np.array([part.B(y) @ v for y, v in zip(joints, du, strict=True)])
+        moved = joints + h * jumps
         values = self.quantities(
             np.concatenate([x[starts], x[starts + 1], moved]), np.concatenate([u, u, u[1:]])
         )
         kinks = (values[:, 2 * T :] - values[:, 1:T]) / h
         return stretch.rules(values[:, :T], values[:, T : 2 * T], kinks)
+
+    def coefficients(self, theta: Array | None) -> Array:
+        """Return the coefficients of the whole library, shape (p,). With no θ, the known ones."""
+        mu = self.known.copy()
+        mu[self.free] = 0 if theta is None else theta[self.tilt + 1 :]
+        return mu
 
     def mixing(self, theta: Array, variance: float) -> tuple[Array, Array]:
         """Return the weights of the rules, (P + 2, 4), and of the quantities, (P + 2, Q).
@@ -103,8 +117,7 @@ class Equation:
         `variance` is that of the sensor noise.
         """
         (b, c), a, p = theta[:2], theta[self.tilt], len(self.known)
-        coefficients = np.concatenate([self.known, [1], theta[2 : self.tilt]])
-        coefficients[self.free] = theta[self.tilt + 1 :]
+        coefficients = np.concatenate([self.coefficients(theta), [1], theta[2 : self.tilt]])
         terms = self._terms + c * self._truncation - variance * self._bias
         rate, x = coefficients @ terms, np.eye(1, terms.shape[1])
         space = [[rate, coefficients @ self._truncation], terms[p + 1 :], [rate]]

@@ -21,6 +21,7 @@ from .stretch import Stretch, Transition
 LONGEST = 256
 """Transitions that are fitted at once."""
 
+ROUNDS = 10
 BRIDGE = 3
 """Steps that one transition may span, where frames are missing and the input stays the same."""
 
@@ -82,7 +83,7 @@ def identify(
             for start, stop in pairwise(ends):
                 stretch = Stretch.of(transitions[start:stop])
                 if np.abs(stretch.frames).max() > 1e-100:
-                    latest, theta = fit(equation, stretch, theta)
+                    latest, theta = fit(equation, stretch, evidence, theta, ROUNDS)
                     evidence += latest
     except FloatingPointError as error:
         raise InputError(

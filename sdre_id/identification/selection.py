@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ..checks import Array
 from ..models import Library, StencilTerm
 from . import priors
-from .evidence import Evidence, solve
+from .evidence import Evidence
 from .posterior import SUPPORT, Posterior, unknown, with_known
 from .regression import precision_root, triangle
 
@@ -38,31 +39,26 @@ class Selection:
         self._claimed[where] = np.where(mean, np.sqrt(covariance.diagonal()), np.inf)
 
     def posterior(self, evidence: Evidence, skipped: int = 0) -> Posterior:
-        """Drop terms one at a time, first those with a forbidden sign, then the least supported.
+        """Return the posterior whose mean is the best short equation.
 
-        That sharpens the mean, but it may be a mistake. So the covariance doesn't shrink: it is
-        the mean square error of the short equation under the posterior of the whole library.
+        Leaving terms out sharpens the mean, but it may be a mistake. So the covariance doesn't
+        shrink: it is the mean square error of that mean under the posterior of the whole library.
         """
         rows = evidence.with_prior()
-        whole, spread = solve(rows)
+        whole = Subset(rows, np.ones(len(self._free), bool))
         # A term of the prior stays until the data know more about it than the prior did.
-        kept = np.linalg.norm(spread[1:], axis=1) > self._claimed / 2
-        terms, estimate, root = np.arange(len(self._free)), whole, spread
-        while True:
-            scores = estimate[1:] / np.sqrt((root[1:] ** 2).sum(axis=1))
-            supported = np.abs(scores) > SUPPORT
-            rank = np.where(supported | kept[terms], np.inf, np.abs(scores) + self._favoured[terms])
-            rank = np.where(scores * self._signs[terms] < 0, -np.abs(scores), rank)
-            if rank.min(initial=np.inf) == np.inf:
-                break
-            terms = terms[np.arange(len(terms)) != rank.argmin()]
-            estimate, root = solve(triangle(rows[:, [0, *terms + 1, -1]]))
+        kept = whole.std > self._claimed / 2
+        price = np.where(kept, -np.inf, SUPPORT**2 - self._favoured)
+        clear = (np.abs(whole.mean) > SUPPORT * whole.std) | kept
+        best = self._search(Subset(rows, clear), price)
+        if best.misfit - whole.misfit > SUPPORT**2 or (best.chosen != clear).any():
+            # Some terms matter only together, and a search from the other end finds those.
+            other = self._search(whole, price)
+            best = min(best, other, key=lambda s: s.misfit + price[s.chosen & ~kept].sum())
 
-        mean = np.zeros(len(self._free))
-        mean[terms] = estimate[1:]
-        shift = mean - whole[1:]
-        covariance = spread[1:] @ spread[1:].T + shift[:, None] * shift
-        library, present = self._library, self._free[terms]
+        mean = np.where(best.chosen, best.mean, 0.0)
+        covariance = whole.root @ whole.root.T + np.outer(mean - whole.mean, mean - whole.mean)
+        library, present = self._library, self._free[best.chosen]
         active = [n for j, n in enumerate(library.names) if j in present or library.known.get(n)]
         return with_known(library, mean, covariance, active=active, skipped=skipped)
 
@@ -70,6 +66,45 @@ class Selection:
         """Whether the highest even derivative in the equation, if there is one, damps."""
         orders = self._damping * np.sign(posterior.mean)
         return bool(orders.min() > -orders.max() or not orders.any())
+
+    def _search(self, subset: "Subset", price: Array) -> "Subset":
+        """Drop or else add one term at a time, while that lowers χ² plus each term's `price`."""
+        barred = np.zeros_like(subset.chosen)
+        for _ in range(4 * len(price)):
+            wrong = subset.mean * self._signs < 0
+            worth = np.where(wrong | barred, -np.inf, (subset.mean / subset.std) ** 2 - price)
+            drops, adds = np.where(subset.chosen, -worth, 0), np.where(subset.chosen, 0, worth)
+            gains = drops if drops.max() > 0 else adds
+            j = gains.argmax()
+            if gains[j] <= 0:
+                break
+            barred[j] = wrong[j]
+            subset = Subset(subset.rows, subset.chosen ^ (np.arange(len(price)) == j))
+        return subset
+
+
+class Subset:
+    """The fit with only the `chosen` terms, from the posterior's triangle `rows` for (a, μ).
+
+    Attributes:
+        misfit: Its χ².
+        mean, std: The estimate of each chosen term, and that of any other if it alone were added.
+        root: L, where LLᵀ is the covariance of the chosen terms.
+    """
+
+    def __init__(self, rows: Array, chosen: Array) -> None:
+        self.rows, self.chosen, k = rows, chosen, np.count_nonzero(chosen) + 1
+        order = np.argsort(~chosen, kind="stable")
+        factor = triangle(rows[:, [0, *(order + 1).tolist(), -1]])
+        self.root = lapack.dtrtri(factor[:k, :k])[0][1:]
+        others, residual = factor[k:, k:-1], factor[k:, -1]
+        variance = 1 / (others**2).sum(axis=0)
+        self.misfit = residual @ residual
+        self.mean, self.std = np.empty((2, len(chosen)))
+        self.mean[order] = np.concatenate(
+            [self.root @ factor[:k, -1], residual @ others * variance]
+        )
+        self.std[order] = np.sqrt(np.concatenate([(self.root**2).sum(axis=1), variance]))
 
 
 def _damping(term: object) -> int:

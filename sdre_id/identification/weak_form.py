@@ -22,11 +22,12 @@ from .stretch import Stretch, Transition
 LONGEST = 64
 """Transitions that are kept as frames. Older ones live on only as evidence."""
 
+ROUNDS = 3
 CHECK_EVERY = 4
 SILENCE = 1e-7
 """A state below this part of the largest one so far is taken to say nothing."""
 
-CERTAIN = 1e-6
+CERTAIN = 1e-5
 """Learning rests when no term is less certain than this part of the largest term."""
 
 CONFLICT = 30.0
@@ -132,8 +133,8 @@ class WeakFormIdentifier:
 
     def _next_fit(self) -> int:
         if not self.usable:
-            return self._fitted + 1 + self._fitted // 4
-        return self._fitted + max(self._fitted // 2, 1)
+            return self._fitted + 1 + self._fitted // 8
+        return max(2 * self._fitted, 1)
 
     def _learn(self, due: bool) -> None:
         miss = self._first_miss()
@@ -168,12 +169,13 @@ class WeakFormIdentifier:
 
     def _fit(self) -> None:
         stretch, before = Stretch.of(self._stretch), self.posterior
-        latest, self._theta = fit(self._equation, stretch, self._theta)
-        self._latest, self._fitted = latest, len(stretch)
+        latest, theta = fit(self._equation, stretch, self._memory, self._theta, ROUNDS)
         limit = CONFLICT + 2 * len(self._equation.free)
         changed = self._memory.rows.any() and self._memory.conflict(latest) > limit
         if changed:
+            latest, theta = fit(self._equation, stretch, self._nothing, theta, ROUNDS)
             self._memory = self._nothing
+        self._latest, self._theta, self._fitted = latest, theta, len(stretch)
         self._publish()
         if changed:
             self.events.append(_describe(before, self.posterior))

@@ -8,7 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from ..checks import Array, Matrix
-from ..models import Grid
+from ..models import Library
+
+STRIDE = 1.6
+"""The distance between neighbouring bumps, in standard deviations of a bump."""
 
 
 @dataclass(frozen=True)
@@ -16,8 +19,7 @@ class Windows:
     """K windows on n points, in groups of equal width, the widest first.
 
     Attributes:
-        matrix: One window in each row, shape (K, n). Windows overlap, so each is scaled to turn
-            white noise of unit variance into the variance that it has in a sum over its group.
+        matrix: One window of unit norm in each row, shape (K, n).
         neighbours: Averages a value over each window and those that overlap it, shape (K, K).
         groups: The slice of the windows of each width.
         members: Whether each window is in each group, as 0 or 1, shape (groups, K).
@@ -30,11 +32,15 @@ class Windows:
     members: Array
     area: float
 
+    def average(self, values: Array) -> Array:
+        """Return `values`, shape (K, any), with each row replaced by the mean of its group."""
+        return self.members.T @ (self.members @ values / self.members.sum(axis=1, keepdims=True))
 
-def in_space(grid: Grid | None, states: int) -> Windows:
-    """Return the windows on a grid. Without a grid, each state is a window of its own."""
-    if grid is None:
-        return _collect([sparse.eye_array(states)])
+
+def in_space(library: Library) -> Windows:
+    """Return the windows on a library's grid. In an ODE, each state is a window of its own."""
+    if (grid := library.grid) is None:
+        return _collect([sparse.eye_array(library.states)])
     most = 7 if len(grid.axes) == 1 else 3
     # Narrower windows than these would add time, and no accuracy.
     count = int(np.clip(np.log2(max(grid.shape) / 4.5) + 1e-9, 1, most))
@@ -43,8 +49,8 @@ def in_space(grid: Grid | None, states: int) -> Windows:
         group = sparse.eye_array(1)
         for axis, n in zip(grid.axes, grid.shape, strict=True):
             radius = max((n + 1) / 3 / 2**level, 1)
-            # The narrowest windows run over the ends, where a user's term may have all its effect.
-            margin = 0 if level == count - 1 else radius - 1
+            # Stencils are poor at the ends, but a user's own term may have all its effect there.
+            margin = 0 if level == count - 1 and library.parts else radius - 1
             group = sparse.kron(group, bumps(n, radius, 5, margin, periodic=axis.periodic))
         groups.append(group)
     return _collect(groups)
@@ -67,7 +73,7 @@ def bumps(n: int, radius: float, power: int, margin: float, *, periodic: bool = 
 
     The centres stay `margin` points away from both ends, and the result has shape (any, n).
     """
-    stride = max(1.5 * radius / (2 * power + 3) ** 0.5, 1)  # 1.5 standard deviations of the bump
+    stride = max(STRIDE * radius / (2 * power + 3) ** 0.5, 1)
     if periodic:
         centres = np.linspace(0, n, max(round(n / stride), 1), endpoint=False)
     else:
@@ -85,7 +91,7 @@ def _collect(groups: list[Matrix]) -> Windows:
     for group in map(sparse.csr_array, groups):
         group = sparse.diags_array(group.power(2).sum(axis=1) ** -0.5) @ group
         overlap: Array = group @ group.T
-        scaled.append(group / overlap.sum(axis=1).max() ** 0.5)
+        scaled.append(group)
         neighbours.append(sparse.diags_array(1 / overlap.sum(axis=1)) @ overlap)
     ends = np.cumsum([0] + [group.shape[0] for group in groups]).tolist()
     return Windows(
