@@ -1,7 +1,7 @@
 """Shifted solves with banded, periodic, sparse and dense matrices, and BLAS thread control."""
 
-from .bands import Band, as_band
+from .bands import Band, as_band, to_dense
 from .factors import Factors, Resolvents, factorize
 from .threads import single_thread
 
-__all__ = ["Band", "Factors", "Resolvents", "as_band", "factorize", "single_thread"]
+__all__ = ["Band", "Factors", "Resolvents", "as_band", "factorize", "single_thread", "to_dense"]

@@ -95,7 +95,7 @@ class Lyapunov:
         X = self.M.T.dot((W / size).astype(self.M.dtype, copy=False)).dot(self.M)
         for C in self.powers:
             X += C.T.dot(X).dot(C)
-        return np.multiply(X + X.T, size * self.scale / 2, dtype=float)
+        return np.multiply(X, size * self.scale, dtype=float)
 
 
 class DenseNewton:
@@ -114,9 +114,14 @@ class DenseNewton:
                 return gain
             except Failure:
                 self.forecast = None
-        self.shift = first_shift(A, B, Q)
-        gain = self.refine(A, B, Q, floor, doubling(A, B, Q, self.shift))
+        gain = self.restart(A, B, Q, floor, doubling(A, B, Q, first_shift(A, B, Q)))
         gain.method = "doubling"
+        return gain
+
+    def restart(self, A: Array, B: Array, Q: Array, floor: float, P: Array) -> Gain:
+        """Refine and verify a P from another method, and forecast from it."""
+        self.shift = first_shift(A, B, Q)
+        gain = self.refine(A, B, Q, floor, (P + P.T) / 2)
         self.forecast = Forecast(gain.P)
         return gain
 
@@ -136,15 +141,15 @@ class DenseNewton:
                     lyapunov = Lyapunov(F, self.shift, single := False)
                 self.shift = lyapunov.better_shift
             X = lyapunov.solve(residual, norm(residual) or 1.0)
+            # No later step would correct an antisymmetric part, and forecasts would amplify it.
             P = P + X
+            P = (P + P.T) / 2
             K, change = B.T.dot(P), norm(B.T.dot(X))
             size, moved = norm(P), norm(X)
             scale = gain_scale(K, size * reach)
             step = max(change / scale, moved / (size or 1))
-            error = error_after(step, previous)
-            if fresh:
-                inexact = lyapunov.error * moved * reach / scale
-                error = min(error, error_by_residual(change, floor) + inexact)
+            error = min(error_after(step, previous), error_by_residual(change, floor * fresh))
+            error += min(lyapunov.error * moved * reach / scale, 100 * step)
             if error < TOLERANCE:
                 return Gain(K, P, "newton", error)
             if not step < 1.5 * (previous or 1):

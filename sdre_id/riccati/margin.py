@@ -68,8 +68,9 @@ def unreachable_near(A: Matrix, B: Array, pole: complex, noise: float) -> comple
         AW = A.T @ W
         poles = np.linalg.eigvals(W.conj().T @ AW)
         pole = poles[abs(poles - pole).argmin()]
-    slack = 10 * noise + 1e-10 * abs(pole)
-    pencil = np.vstack([(AW - pole * W) / slack, B.T @ W / (1e-8 * norm(B) or 1)])
+    # Rounding turns an eigenvector by about noise / gap.
+    turn = min(1e-4, 10 * noise / (abs(poles - pole).max() + noise))
+    pencil = np.vstack([(AW - pole * W) / (10 * noise), B.T @ W / (turn * norm(B) or 1)])
     hidden = np.linalg.svd(pencil, compute_uv=False)[-1] < 1
     return complex(pole) if hidden and pole.real > -noise else None
 

@@ -4,9 +4,9 @@ import numpy as np
 from scipy import linalg
 
 from ..checks import Array, Matrix
-from .common import norm
+from .common import Failure, norm
 from .doubling import doubling, first_shift
-from .sweeps import Sweeps, probe
+from .sweeps import Sweeps
 
 
 class Projection:
@@ -19,9 +19,9 @@ class Projection:
 
     def __init__(self, A: Matrix, sweeps: Sweeps, size: int) -> None:
         n = len(sweeps.B)
-        right, left = sweeps.B.T, probe(n)
+        right, left = sweeps.B.T, sweeps.plan.probe
         V, new, index = np.empty((n, 0)), [right, left], 0
-        while V.shape[1] < min(size, n) or 0 < index < len(sweeps.plan.groups) <= size / 4:
+        while (size > 0 or index < len(sweeps.plan.groups) <= 20) and V.shape[1] < n:
             stage = sweeps.stage(index)
             reached = stage.spread(right) if index else stage.response
             seen = stage.spread(left, transpose=True)
@@ -29,7 +29,7 @@ class Projection:
             V = _extend(V, np.concatenate(new).T[:, : n - V.shape[1]])
             right = right + 2 * (stage.group.a @ reached).real
             left = left + 2 * (stage.group.a @ seen).real
-            new, index = [], index + 1
+            size, new, index = size - sum(map(len, new)), [], index + 1
         self.V = V
         self.A, self.B, self.Q = V.T @ (A @ V), V.T @ sweeps.B, sweeps.cost.times(V.T) @ V
 
@@ -39,7 +39,11 @@ class Projection:
         # Doubling needs a cost that sees every mode.
         weight = norm(Q) or 1e-6 * (norm(A) / (norm(B) or 1)) ** 2
         Q = Q + 1e-6 * weight / len(Q) * np.eye(len(Q))
-        K = B.T @ doubling(A, B, Q, first_shift(A, B, Q))
+        try:
+            K = B.T @ doubling(A, B, Q, first_shift(A, B, Q))
+        except Failure:
+            # Projection can invent unstable modes. The open loop's poles still improve the shifts.
+            K = 0 * B.T
         return K @ self.V.T, np.linalg.eigvals(A - B @ K)
 
     def suspects(self) -> Array:
@@ -53,4 +57,5 @@ class Projection:
 def _extend(V: Array, new: Array) -> Array:
     for _ in range(2 if V.size else 1):
         new = linalg.qr(new - V @ (V.T @ new), mode="economic", check_finite=False)[0]
-    return np.hstack([V, new])
+    # A column that adds nothing, as when two inputs are alike, comes out arbitrary.
+    return np.hstack([V, new[:, abs(V.T @ new).max(axis=0, initial=0) < 1e-10]])

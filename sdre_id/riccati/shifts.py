@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..checks import Array
+from .common import Failure
 
 LEAST_ANGLE = 0.3
 """A pair this close to the real axis acts like a double real shift, and is still well apart."""
@@ -32,27 +33,45 @@ class Group:
         sums, gaps = shifts[:, None] + both, shifts[:, None] - both
         np.fill_diagonal(gaps, 1)
         self.a = (sums / gaps).prod(axis=1)
-        self.fit = self.a[:, None] * np.concatenate([self.a, self.a.conj()]) / sums
+        inverse = self.a[:, None] * np.concatenate([self.a, self.a.conj()]) / sums
+        own, mirrored = inverse[:, : len(shifts)], inverse[:, len(shifts) :]
+        self.weights = np.concatenate([own, mirrored.conj(), 2 * self.a[None]])
         self.amplification = abs(self.a / (2 * shifts.real)).max()
+
+    def fit(self, values: Array) -> tuple[Array, Array]:
+        """Return the amplitudes (k, J, n) for values (k, J, n), and the fit (k, n) at t = 0."""
+        parts, count = self.weights @ values, len(self.shifts)
+        return parts[:, :count] + parts[:, count:-1].conj(), parts[:, -1].real
 
 
 @dataclass
 class Plan:
-    """Shifts in groups, and how many passes through all of them should be enough."""
+    """How to sweep. It stays good for as long as the closed loop's spectrum changes little.
 
-    shifts: Array
-    passes: float
+    Attributes:
+        groups: The shifts of each stage.
+        probe: The random vector of `decay`, with shape (1, n).
+        passes: How many passes through the groups should be enough.
+        cutoff: The rate of the `Smoother`, or 0 for none.
+        rounding: The relative error that rounding leaves in the gain.
+    """
+
     groups: list[Group]
+    probe: Array
+    passes: float = 2
+    cutoff: float = 0
+    rounding: float = 0
 
 
-def make_plan(shifts: Array, passes: float, n: int) -> Plan:
+def grouped(shifts: Array, n: int, batch: bool) -> list[Group]:
     """Deal the shifts into groups whose members are far enough apart to fit without cancelling."""
-    shifts = shifts[abs(shifts).argsort()]
-    for count in range(min(len(shifts), math.ceil(len(shifts) * n / BATCH_ROWS)), len(shifts) + 1):
-        groups = [Group(shifts[first::count]) for first in range(count)]
-        if all(group.amplification < 1e6 / max(n, 100) for group in groups):
-            break
-    return Plan(shifts, passes, groups)
+    if batch:
+        shifts = shifts[abs(shifts).argsort()]
+        for count in range(math.ceil(len(shifts) * n / BATCH_ROWS), len(shifts)):
+            groups = [Group(shifts[first::count]) for first in range(count)]
+            if all(group.amplification < 1e6 / max(n, 100) for group in groups):
+                return groups
+    return [Group(shift) for shift in shifts[:, None]]
 
 
 def as_shifts(poles: Array) -> Array:
@@ -76,9 +95,12 @@ def spectrum(poles: Array) -> Array:
     """Fill in and widen a sample of the closed loop's poles, which is sparse and soon outdated."""
     poles = poles[poles.imag >= 0]
     poles = poles[abs(poles).argsort()]
+    poles = poles[abs(poles) > 1e-15 * abs(poles[-1])]
+    if not len(poles):
+        raise Failure("the closed loop was not stable")
     poles = -np.maximum(abs(poles.real), 1e-6 * abs(poles)) + 1j * poles.imag
-    between = -np.sqrt(poles[1:] * poles[:-1] + 0j)
-    between = between.real + 1j * abs(between.imag)
+    logs = np.log(-poles.conj())
+    between = -np.exp(logs[:-1] + np.arange(1, 4)[:, None] / 4 * np.diff(logs)).conj().ravel()
     return np.concatenate([[poles[0].real / 2, 1.2 * poles[-1]], poles, between])
 
 
@@ -94,35 +116,30 @@ class Prices:
 
     def of(self, shifts: int, passes: float) -> float:
         """Return the time for a gain."""
-        return shifts * self.factor + (passes + 0.3) * (shifts * self.sweep + self.overhead)
+        return shifts * self.factor + math.ceil(passes) * (shifts * self.sweep + self.overhead)
 
 
-def passes_needed(shifts: Array, poles: Array, target: float) -> float:
-    """Return how many passes through `shifts` bring |r| down to `target` on `poles`."""
-    return _passes(damping(shifts, poles).prod(axis=0).max(), target)
+def choose(poles: Array, targets: Array, prices: Prices, paid: Array) -> tuple[Array, float]:
+    """Return the cheapest shifts, and number of passes, that bring |r| to `targets` on `poles`.
 
-
-def _passes(worst: float, target: float) -> float:
-    return math.log(target) / math.log(min(max(worst, target), 1 - 1e-12))
-
-
-def choose(poles: Array, target: float, prices: Prices) -> tuple[Array, float]:
-    """Return the cheapest shifts, and number of passes, that bring |r| to `target` on `poles`.
-
-    Each new shift mirrors the pole that is damped least so far (Penzl, 2000).
+    Each new shift mirrors the pole that is damped least so far (Penzl, 2000). The shifts start
+    with `paid`, whose factors exist.
     """
+    poles, needed = poles[targets < 1], np.log(targets[targets < 1])
     candidates = as_shifts(poles)
     table = damping(candidates, poles)
-    order = [int(table.max(axis=1).argmin())]
-    left = table[order[0]].copy()
+    order = [] if len(paid) else [int(table.max(axis=1).argmin())]
+    left = damping(np.append(paid, candidates[order]), poles).prod(axis=0)
     options = []
     while True:
-        worst = int(left.argmax())
-        passes = _passes(left[worst], target)
-        options.append((prices.of(len(order), passes), len(order), passes))
-        if passes == 1 or len(order) == prices.most or worst in order:
+        repeats = needed / np.log(left.clip(1e-300, 1 - 1e-12))
+        worst, count = int(repeats.argmax()), len(paid) + len(order)
+        # The error estimate compares one pass with the next, so there are at least two.
+        passes = max(2, float(repeats[worst]))
+        options.append((prices.of(count, passes), len(order), passes))
+        if passes == 2 or count >= prices.most or worst in order:
             break
         order.append(worst)
         left *= table[worst]
-    _, count, passes = min(options)
-    return candidates[order[:count]], passes
+    _, new, passes = min(options)
+    return np.append(paid, candidates[order[:new]]), passes

@@ -10,7 +10,7 @@ from scipy import sparse
 from .. import checks
 from ..checks import Array, Matrix
 from ..errors import RiccatiError
-from ..linalg import single_thread
+from ..linalg import single_thread, to_dense
 from .care import USELESS, by_control, by_scipy, check_dense_size, checked
 from .common import Gain, TooSlow
 from .doubling import DenseNewton
@@ -73,9 +73,9 @@ class GainSolver:
         self._calls += 1
         if self.method == "dense":
             check_dense_size(n, 'Pass solver="auto"')
-            return checked(checks.dense(A), B, self._cost.dense, (by_control, by_scipy))
+            return checked(to_dense(A), B, self._cost.dense, (by_control, by_scipy))
         if n >= SPARSE_FROM and self._calls >= self._retry_sparse and _is_sparse(A):
-            budget = 200 + 6e-4 * n**3 if n <= DENSE_UP_TO else math.inf  # µs for a dense gain
+            budget = 200 + 5e-4 * n**3 if n <= DENSE_UP_TO else math.inf  # µs for a dense gain
             try:
                 A_sparse = sparse.csr_array(A) if isinstance(A, np.ndarray) else A
                 return self._sparse.solve(A_sparse, B, self._cost, budget)
@@ -86,20 +86,18 @@ class GainSolver:
                         "model may have too many unstable or lightly damped modes for its inputs. "
                         "Check A and B, add an input, or use a coarser grid."
                     ) from None
-                # An estimated model may soon look quite different.
-                self._retry_sparse = 3 * self._calls
+                # An estimated model may soon look different, which matters most if it is large.
+                self._retry_sparse = 2 * self._calls + (700 // n) ** 3
                 if not isinstance(error, TooSlow):
                     fallback = f"Sweeps failed because {error}, so a dense method took over."
         if n > DENSE_UP_TO:
             check_dense_size(n, "Pass A as a sparse matrix")
-        A, Q = checks.dense(A), self._cost.dense
-        if n <= TINY_UP_TO:
-            try:
-                return by_eigenvectors(A, B, Q)
-            except np.linalg.LinAlgError as error:
-                fallback = f"Eigenvectors failed because {error}, so doubling took over."
+        A, Q = to_dense(A), self._cost.dense
         try:
-            gain = self._dense.solve(A, B, Q, self._cost.floor)
+            if n > TINY_UP_TO:
+                gain = self._dense.solve(A, B, Q, self._cost.floor)
+            elif not (gain := by_eigenvectors(A, B, Q)).error < 1e-9:
+                gain = self._dense.restart(A, B, Q, self._cost.floor, gain.P)
         except np.linalg.LinAlgError as error:
             gain = checked(A, B, Q, (by_scipy,))
             fallback = f"The fast methods failed because {error}, so a Schur method took over."

@@ -7,77 +7,21 @@ For a stabilising K, with F = A − BK and W = Q + KᵀK, the next gain is BᵀP
 A forward sweep fits x(t) by exponentials e^(−st), from the shifted solves (F − sI)⁻¹x₀. A backward
 sweep integrates each of them, by a transposed solve. This is the ADI iteration, applied to the
 columns of B. It leaves out exactly r(F)ᵀP r(F)x₀, with the rational function r of `shifts`.
-
-A random vector g rides along in the forward sweep. If r(F)g is small then every mode of F decays,
-those that B can't reach included, and ‖r(F)g‖ estimates ‖r(F)‖ in the part left out.
 """
 
 import math
-from functools import lru_cache
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from ..checks import Array, Matrix
-from ..linalg import Band, Resolvents
+from ..linalg import Band
 from .common import TOLERANCE, Failure, Gain, error_after, error_by_residual, gain_scale, norm
-from .shifts import Group, Plan
+from .decay import Decay, Smoother
+from .shifts import Plan
+from .stages import Stage, Weigh
 from .weights import StateCost
-
-MOST_SOLVES = 2000
-
-DECAYED = 0.01
-"""The norm to which the random vector must shrink. Each mode starts with a part of about 1."""
-
-
-@lru_cache(maxsize=4)
-def probe(n: int) -> Array:
-    """Return the random vector, of shape (1, n)."""
-    return np.random.default_rng(n).standard_normal((1, n))
-
-
-class Stage:
-    """Solves with F − sI for one group of shifts. Arrays have shape (vectors, shifts, n).
-
-    Only A − sI is factorised. The feedback enters by the Sherman-Morrison-Woodbury formula.
-    """
-
-    def __init__(self, A: Band | Matrix, B: Array, group: Group) -> None:
-        self.group = group
-        self.open_loop = Resolvents(A, group.shifts)
-        self.m = B.shape[1]
-        self.response = self.spread(B.T)
-        self.K: Array | None = None
-
-    def spread(self, x: Array, transpose: bool = False) -> Array:
-        """Return (A − sI)⁻¹x for each shift and each row of x."""
-        copies = np.empty((len(x), len(self.group.shifts), x.shape[1]), complex)
-        copies[:] = x[:, None]
-        return self.open_loop.solve(copies, transpose)
-
-    def close(self, K: Array) -> None:
-        """Prepare (F − sI)⁻¹B = G(I − KG)⁻¹, where G = (A − sI)⁻¹B."""
-        if K is self.K:
-            return
-        self.K, self.K_complex = K, K.astype(complex)
-        G = self.response.swapaxes(0, 1)
-        loop = G @ self.K_complex.T
-        self.closed = G / (1 - loop) if self.m == 1 else np.linalg.inv(np.eye(self.m) - loop) @ G
-
-    def forward(self, y: Array, cost: StateCost) -> tuple[Array, Array, Array]:
-        """Turn y = (A − sI)⁻¹x into (F − sI)⁻¹x. Also return W·amplitudes, and r(F)x − x."""
-        K = self.K_complex
-        y = y + ((y @ K.T).swapaxes(0, 1) @ self.closed).swapaxes(0, 1)
-        amplitudes = self.group.fit @ np.concatenate([y, y.conj()], axis=1)
-        return y, cost.times(amplitudes) + (amplitudes @ K.T) @ K, 2 * (self.group.a @ y).real
-
-    def backward(self, load: Array, later: Array | None) -> Array:
-        """Return Σ (Fᵀ − sI)⁻¹load + r(F)ᵀlater."""
-        if later is not None:
-            load = load + self.group.a[:, None] * later[:, None]
-        load = load + (load.swapaxes(0, 1) @ self.closed.mT).swapaxes(0, 1) @ self.K_complex
-        total = 2 * self.open_loop.solve(load, transpose=True).real.sum(axis=1)
-        return total if later is None else total + later
 
 
 class Sweeps:
@@ -86,10 +30,12 @@ class Sweeps:
     def __init__(self, A: Band | Matrix, B: Array, cost: StateCost, plan: Plan) -> None:
         self.A, self.B, self.cost, self.plan = A, B, cost, plan
         self.stages: list[Stage] = []
-        self.opening: Array | None = None
-        self.passes = self.bound = 0.0
+        self.length = 0  # the stages in the latest forward sweep
+        self.smoother = Smoother(A, plan.cutoff) if plan.cutoff else None
+        self.probe = self.smoother(plan.probe) if self.smoother else plan.probe
 
     def stage(self, index: int) -> Stage:
+        """Return a stage. The plan repeats for as long as is needed."""
         index %= len(self.plan.groups)
         if index == len(self.stages):
             self.stages.append(Stage(self.A, self.B, self.plan.groups[index]))
@@ -97,58 +43,71 @@ class Sweeps:
 
     def newton(self, K: Array) -> Gain:
         """Return the optimal gain, from a stabilising one."""
-        previous = None
-        for _ in range(14):
-            better, omitted = self.improve(K)
-            K, change = better, norm(better - K)
-            step = change / gain_scale(K, self.bound)
-            error = min(error_after(step, previous), error_by_residual(change, self.cost.floor))
+        for _ in range(8):
+            better, omitted, bound = self.step(K)
+            K, change, scale = better, better - K, gain_scale(better, bound)
+            step = norm(change) / scale
+            error = min(step, error_by_residual(norm(change), self.cost.floor))
+            if not error < TOLERANCE:
+                # The next step lowers P by the same integral with W = δKᵀδK. That is small, so
+                # half of a sweep, with half of the digits, is enough.
+                weigh = partial(_gram, change.astype(complex))
+                correction = self.integrate(K, weigh, None, (self.length + 1) // 2)
+                K, size = K - correction, norm(correction) / scale
+                error = error_after(size, step) + 0.005 * size
             if error < TOLERANCE:
-                # A fresh copy, so that the gain doesn't keep the factors alive.
-                P = _Solution(Sweeps(self.A, self.B, self.cost, self.plan), K.copy())
-                return Gain(K, P, "sweeps", error + omitted)
-            previous = step
+                return Gain(K, _Solution(self, K), "sweeps", error + omitted + self.plan.rounding)
         raise Failure("Newton's method did not converge")
 
-    def improve(self, K: Array, V: Array | None = None) -> tuple[Array, float]:
-        """Return (PB)ᵀ, or (PV)ᵀ, for the cost P of the gain K, and the relative part left out."""
-        start = self.B.T if V is None else V.T
-        x = np.concatenate([start, probe(start.shape[1])])
-        reach, trace, loads = norm(start), 0.0, []
-        groups = len(self.plan.groups)
-        for index in range(
-            math.ceil(min(2 + 2 * self.plan.passes, MOST_SOLVES / len(self.plan.shifts)) * groups)
-        ):
+    def step(self, K: Array) -> tuple[Array, float, float]:
+        """Return the next gain, the relative part left out, and a bound ‖P‖‖B‖ on its norm."""
+        reach = norm(self.B)
+        if self.smoother and reach * norm(K) > self.smoother.rate:
+            raise Failure("the feedback acts faster than was planned for")
+        feedback, groups, loads = K.astype(complex), len(self.plan.groups), []
+        weigh = partial(_weigh, self.cost, feedback)
+        x = np.concatenate([self.B.T, self.probe])
+        decay = Decay(self.B.T, groups, self.cost, self.smoother)
+        for index in range(math.ceil((3 + 2 * self.plan.passes) * groups)):
             stage = self.stage(index)
-            stage.close(K)
-            if index or V is not None:
-                y = stage.spread(x)
-            else:
-                if self.opening is None:
-                    self.opening = np.concatenate([stage.response, stage.spread(x[-1:])])
-                y = self.opening
-            y, load, change = stage.forward(y, self.cost)
+            y = stage.spread(x) if index else np.concatenate([stage.response, stage.spread(x[-1:])])
+            y, load, change = stage.forward(y, feedback, weigh)
             x = x + change
-            loads.append((stage, load[:-1]))
-            # gᵀPg estimates the trace of P, which bounds its norm.
-            trace += 2 * abs(y[-1].ravel().dot(load[-1].ravel()).real)
-            left = norm(x[-1])
-            scale = gain_scale(K, trace * reach) if V is None else gain_scale(V, 0) * trace or 1
-            # The product of the norms overstates the error a hundredfold or more.
-            omitted = 0.1 * trace * left * norm(x[:-1]) / scale
-            if left < DECAYED and omitted < TOLERANCE:
-                break
-            if not left < 1e6:
-                raise Failure("the closed loop was not stable")
-        else:
-            raise Failure("the closed loop's response did not decay")
-        self.passes = len(loads) / groups
-        self.bound = trace * reach
-        total = None
-        for stage, load in reversed(loads):
-            total = stage.backward(load, total)
-        assert total is not None
-        return total, omitted
+            loads.append((stage, load[:-1].copy()))
+            omitted = decay.record(x, y, load) / gain_scale(K, decay.trace * reach)
+            if omitted < TOLERANCE:
+                self.length = len(loads)
+                return _backward(loads), omitted, decay.trace * reach
+        raise Failure("the closed loop's response did not decay")
+
+    def integrate(self, K: Array, weigh: Weigh, x: Array | None, length: int) -> Array:
+        """Return the integral over `length` stages, for each row of x or else each column of B."""
+        feedback, loads = K.astype(complex), []
+        for index in range(length):
+            stage = self.stage(index)
+            y = stage.response if x is None else stage.spread(x)
+            _, load, change = stage.forward(y, feedback, weigh)
+            x = (self.B.T if x is None else x) + change
+            loads.append((stage, load))
+        return _backward(loads)
+
+
+def _gram(K: Array, x: Array) -> Array:
+    return np.matvec(K.T, np.matvec(K, x))
+
+
+def _weigh(cost: StateCost, K: Array, x: Array) -> Array:
+    load = cost.times(x)
+    load += _gram(K, x)
+    return load
+
+
+def _backward(loads: list[tuple[Stage, Array]]) -> Array:
+    stage, load = loads.pop()
+    total = stage.backward(load, None)
+    for stage, load in reversed(loads):
+        total = stage.backward(load, total)
+    return total
 
 
 class _Solution(LinearOperator):
@@ -156,10 +115,17 @@ class _Solution(LinearOperator):
 
     def __init__(self, sweeps: Sweeps, K: Array) -> None:
         self.dtype, self.shape = K.dtype, (K.shape[1], K.shape[1])
-        self.sweeps, self.K = sweeps, K
+        # Few gains are asked for P, so the factors are made again rather than kept.
+        self.parts = sweeps.A, sweeps.B, sweeps.cost, sweeps.plan
+        self.K, self.length = K, sweeps.length + len(sweeps.plan.groups)
+
+    @cached_property
+    def sweeps(self) -> Sweeps:
+        return Sweeps(*self.parts)
 
     def _matmat(self, V: Array) -> Array:
-        return self.sweeps.improve(self.K, np.asarray(V, float))[0].T
+        weigh = partial(_weigh, self.sweeps.cost, self.K.astype(complex))
+        return self.sweeps.integrate(self.K, weigh, np.asarray(V, float).T, self.length).T
 
     def _adjoint(self) -> "_Solution":
         return self

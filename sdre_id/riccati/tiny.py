@@ -20,13 +20,13 @@ def by_eigenvectors(A: Array, B: Array, Q: Array) -> Gain:
     stable = vectors.T[rates < 0]
     rates = rates.tolist()
     slowest = min(map(abs, rates))
-    if failed or len(stable) != n or not slowest > 1e-5 * max(rates + frequencies.tolist()):
+    if failed or len(stable) != n or not slowest > 1e-6 * max(rates + frequencies.tolist()):
         raise Failure("the closed loop has poles close to the imaginary axis")
     P, failed = lapack.dgesv(stable[:, :n], -stable[:, n:])[2:]
     K = B.T.dot(P)
     residual = A.T.dot(P) + P.dot(A - B.dot(K)) + Q
     reach = norm(B)
     error = norm(residual) / slowest * reach / gain_scale(K, norm(P) * reach)
-    if failed or not error < 1e-9:
-        raise Failure("the eigenvectors were nearly dependent")
+    if failed:
+        raise Failure("the eigenvectors were dependent")
     return Gain(K, P, "eigenvectors", error)

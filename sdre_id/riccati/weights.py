@@ -15,6 +15,8 @@ from ..errors import InputError
 ROUNDING = 1e-10
 """Asymmetry or a negative eigenvalue of this relative size is put down to rounding."""
 
+MOST_RANK = 16
+
 DENSE_UP_TO = 40
 """States up to which a dense weight is quicker to apply than a sparse one."""
 
@@ -46,6 +48,25 @@ def diagonal_of(Q: Matrix) -> Array | None:
     return diagonal if entries == np.count_nonzero(diagonal) else None
 
 
+def low_rank(Q: Matrix) -> Array | None:
+    """Return C, of shape (rank, n), with Q = CᵀC, or None unless Q is of low rank and semidefinite.
+
+    This is Cholesky's method with pivoting, which reads only `rank` rows of Q.
+    """
+    left = Q.diagonal().copy()
+    C, largest = np.empty((0, len(left))), left.max()
+    if sparse.issparse(Q) and Q.nnz < 2 * len(left):
+        return None  # Already quick to apply.
+    while left[pivot := left.argmax()] > 1e-14 * largest:
+        if len(C) == MOST_RANK:
+            return None
+        row = (checks.dense(Q[pivot : pivot + 1])[0] - C[:, pivot] @ C) / np.sqrt(left[pivot])
+        C, left = np.vstack([C, row]), left - row * row
+    probe = np.random.default_rng(0).standard_normal(len(left))
+    exact = Q @ probe
+    return C if np.linalg.norm(exact - C @ probe @ C) <= 1e-12 * np.linalg.norm(exact) else None
+
+
 def state_weight(Q: Any, n: int, *, name: str = "Q") -> Matrix:
     """Return a positive semidefinite (n, n) copy of Q, which is sparse if Q is large and sparse.
 
@@ -55,7 +76,9 @@ def state_weight(Q: Any, n: int, *, name: str = "Q") -> Matrix:
     lowest, slack = Q.diagonal().min(), ROUNDING * abs(Q.diagonal()).max()
     if lowest < -slack:
         raise InputError(f"{name} has the diagonal entry {lowest:g}; pass weights of zero or more.")
-    if diagonal_of(Q) is None and not _definite(Q, ROUNDING * abs(Q).sum(axis=0).max()):
+    if diagonal_of(Q) is not None or (n > DENSE_UP_TO and low_rank(Q) is not None):
+        return Q
+    if not _definite(Q, ROUNDING * abs(Q).sum(axis=0).max()):
         raise InputError(
             f"{name} has a negative eigenvalue, so some states would lower the cost; pass a "
             "positive semidefinite matrix, such as C.T @ C."
@@ -106,12 +129,22 @@ class StateCost:
         return diagonal_of(self.Q)
 
     @cached_property
+    def factor(self) -> Array | None:
+        return low_rank(self.Q)
+
+    @cached_property
     def floor(self) -> float:
         """A lower bound on the eigenvalues of Q, by Gershgorin's theorem."""
+        if self.diagonal is not None:
+            return max(0.0, float(self.diagonal.min()))
+        if self.Q.shape[0] > DENSE_UP_TO and self.factor is not None:
+            return 0.0
         return max(0.0, float((2 * self.Q.diagonal() - abs(self.Q).sum(axis=0)).min()))
 
     def times(self, X: Array) -> Array:
         """Return Qx for each x along the last axis of X."""
         if self.diagonal is not None:
             return X * self.diagonal
+        if self.factor is not None:
+            return (X @ self.factor.T) @ self.factor
         return (self.Q @ X.reshape(-1, X.shape[-1]).T).T.reshape(X.shape)

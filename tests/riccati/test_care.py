@@ -116,7 +116,7 @@ def test_bad_input_is_named(gain, problem, message):
 
 
 def test_only_the_full_solver_takes_an_indefinite_weight():
-    assert solve_care(-2, 1, -3, 1).P == pytest.approx(-1)
+    assert np.isclose(solve_care(-2, 1, -3, 1).P, -1)
     with pytest.raises(InputError, match="Q has the diagonal entry -3"):
         lqr_gain(-2, 1, -3, 1)
 
