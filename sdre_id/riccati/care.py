@@ -65,6 +65,14 @@ def by_control(A: Array, B: Array, Q: Array) -> Array:
     return control.care(A, B, Q, np.eye(B.shape[1]))[0]
 
 
+def by_schur(A: Array, B: Array, Q: Array) -> Array:
+    """Return P by Laub's method, from the ordered Schur form of the balanced Hamiltonian matrix."""
+    H = np.block([[A, -B @ B.T], [-Q, -A.T]])
+    H, (scales, _) = linalg.matrix_balance(H, permute=False, separate=True)
+    X, Y = np.split(scales[:, None] * linalg.schur(H, sort="lhp")[1][:, : len(A)], 2)
+    return np.linalg.solve(X.T, Y.T)
+
+
 def by_scipy(A: Array, B: Array, Q: Array) -> Array:
     """Return P from SciPy's balanced QZ method, which is slower and survives worse scaling."""
     return linalg.solve_continuous_are(A, B, Q, np.eye(B.shape[1]))

@@ -50,7 +50,7 @@ def norm(X: Array) -> float:
 
 def inverse(M: Array) -> Array:
     """Return M⁻¹, in M's precision."""
-    single = M.dtype == np.float32
+    single = M.itemsize == 4
     lu, pivots, info = (lapack.sgetrf if single else lapack.dgetrf)(M.T)
     if info:
         raise Failure("a matrix to invert was singular")

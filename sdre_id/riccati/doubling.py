@@ -84,18 +84,22 @@ class Lyapunov:
             self.powers.append(C)
             C = C.dot(C)
         self.error = size + 2 ** len(self.powers) * peak * (1e-8 if single else 1e-16)
-        self.scale = 2 / shift
-        # What outlasts the powers is either too slow or too fast for the shift.
-        survivor = C[0] + C[-1] + C[n // 2]
-        too_fast = norm(survivor.dot(F)) > shift * norm(survivor)
-        self.better_shift = shift * (1.3 if too_fast else 1 / 1.3)
+        self.scale, self.better_shift = 2 / shift, shift
+        if len(self.powers) > 3:
+            # What outlasts the powers is either too slow or too fast for the shift.
+            survivor = C[0] + C[-1] + C[n // 2]
+            self.better_shift *= 1.3 if norm(survivor.dot(F)) > shift * norm(survivor) else 1 / 1.3
 
-    def solve(self, W: Array, size: float) -> Array:
-        """Return X for a W whose norm is about `size`, which keeps it within single precision."""
-        X = self.M.T.dot((W / size).astype(self.M.dtype, copy=False)).dot(self.M)
+    def solve(self, W: Array) -> Array:
+        """Return X, in double precision."""
+        scale = self.scale
+        if self.M.dtype != W.dtype:
+            size = norm(W) or 1.0  # Single precision has a narrow range.
+            W, scale = (W / size).astype(self.M.dtype), scale * size
+        X = self.M.T.dot(W).dot(self.M)
         for C in self.powers:
             X += C.T.dot(X).dot(C)
-        return np.multiply(X, size * self.scale, dtype=float)
+        return np.multiply(X, scale, dtype=float)
 
 
 class DenseNewton:
@@ -133,17 +137,17 @@ class DenseNewton:
         for _ in range(8):
             F = A - B.dot(K)
             residual = P.dot(A + F)
-            residual = (residual + residual.T) / 2 + Q
+            residual = 0.5 * (residual + residual.T) + Q
             fresh = lyapunov is None
             if lyapunov is None:
                 lyapunov = Lyapunov(F, self.shift, single)
                 if single and lyapunov.error > 0.01:
                     lyapunov = Lyapunov(F, self.shift, single := False)
                 self.shift = lyapunov.better_shift
-            X = lyapunov.solve(residual, norm(residual) or 1.0)
+            X = lyapunov.solve(residual)
             # No later step would correct an antisymmetric part, and forecasts would amplify it.
             P = P + X
-            P = (P + P.T) / 2
+            P = 0.5 * (P + P.T)
             K, change = B.T.dot(P), norm(B.T.dot(X))
             size, moved = norm(P), norm(X)
             scale = gain_scale(K, size * reach)

@@ -11,11 +11,11 @@ from .. import checks
 from ..checks import Array, Matrix
 from ..errors import RiccatiError
 from ..linalg import single_thread, to_dense
-from .care import USELESS, by_control, by_scipy, check_dense_size, checked
+from .care import USELESS, by_control, by_schur, by_scipy, check_dense_size, checked
 from .common import Gain, TooSlow
 from .doubling import DenseNewton
 from .sparse import SparseNewton
-from .tiny import by_eigenvectors
+from .tiny import by_eigenvectors, by_formula
 from .weights import StateCost, input_scaling, input_weight, state_weight
 
 TINY_UP_TO = 5
@@ -57,8 +57,7 @@ class GainSolver:
             self._cost = StateCost(Q)
         if R is not self._R:
             self._R, self._scaling = R, input_scaling(R)
-        # An attempt that overflows fails its own checks.
-        with single_thread(len(B)), np.errstate(all="ignore"):
+        with single_thread(len(B)):
             gain = self._solve(A, B.dot(self._scaling))
         gain.K = self._scaling.dot(gain.K)
         if gain.error > PROMISED:
@@ -68,6 +67,7 @@ class GainSolver:
             gain.fallback = f"{gain.fallback or ''} {remark}".lstrip()
         return gain
 
+    @np.errstate(all="ignore")  # An attempt that overflows fails its own checks.
     def _solve(self, A: Matrix, B: Array) -> Gain:
         n, fallback = len(B), None
         self._calls += 1
@@ -75,45 +75,55 @@ class GainSolver:
             check_dense_size(n, 'Pass solver="auto"')
             return checked(to_dense(A), B, self._cost.dense, (by_control, by_scipy))
         if n >= SPARSE_FROM and self._calls >= self._retry_sparse and _is_sparse(A):
-            budget = 200 + 5e-4 * n**3 if n <= DENSE_UP_TO else math.inf  # µs for a dense gain
             try:
-                A_sparse = sparse.csr_array(A) if isinstance(A, np.ndarray) else A
-                return self._sparse.solve(A_sparse, B, self._cost, budget)
+                return self._solve_sparse(A, B)
             except np.linalg.LinAlgError as error:
-                if n > DENSE_UP_TO:
-                    raise RiccatiError(
-                        f"No stabilising gain was found for {n} states, because {error}. The "
-                        "model may have too many unstable or lightly damped modes for its inputs. "
-                        "Check A and B, add an input, or use a coarser grid."
-                    ) from None
                 # An estimated model may soon look different, which matters most if it is large.
                 self._retry_sparse = 2 * self._calls + (700 // n) ** 3
                 if not isinstance(error, TooSlow):
                     fallback = f"Sweeps failed because {error}, so a dense method took over."
-        if n > DENSE_UP_TO:
+        if n >= SPARSE_FROM:
             check_dense_size(n, "Pass A as a sparse matrix")
         A, Q = to_dense(A), self._cost.dense
         try:
-            if n > TINY_UP_TO:
-                gain = self._dense.solve(A, B, Q, self._cost.floor)
-            elif not (gain := by_eigenvectors(A, B, Q)).error < 1e-9:
-                gain = self._dense.restart(A, B, Q, self._cost.floor, gain.P)
+            gain = self._solve_dense(A, B, Q)
         except np.linalg.LinAlgError as error:
-            gain = checked(A, B, Q, (by_scipy,))
+            # SciPy's method is the more robust one, but many times slower on a large model.
+            gain = checked(A, B, Q, (by_scipy if n < SPARSE_FROM else by_schur,))
             fallback = f"The fast methods failed because {error}, so a Schur method took over."
         gain.fallback = fallback
         return gain
 
+    def _solve_sparse(self, A: Matrix, B: Array) -> Gain:
+        n = len(B)
+        A = sparse.csr_array(A) if isinstance(A, np.ndarray) else A
+        if n <= DENSE_UP_TO:
+            return self._sparse.solve(A, B, self._cost, budget=200 + 5e-4 * n**3)
+        try:
+            return self._sparse.solve(A, B, self._cost, budget=math.inf)
+        except np.linalg.LinAlgError as error:
+            raise RiccatiError(
+                f"No stabilising gain was found for {n} states, because {error}. The inputs may "
+                "barely reach an unstable mode. Check A and B, add an input, or use a grid of at "
+                f"most {DENSE_UP_TO} unknowns, where a dense method can take over."
+            ) from None
+
+    def _solve_dense(self, A: Array, B: Array, Q: Array) -> Gain:
+        if len(A) <= TINY_UP_TO:
+            try:
+                gain = (by_formula if len(A) == 2 else by_eigenvectors)(A, B, Q)
+                if gain.error < 1e-9:
+                    return gain
+                return self._dense.restart(A, B, Q, self._cost.floor, gain.P)
+            except np.linalg.LinAlgError:
+                pass  # These are shortcuts, which don't apply where poles meet.
+        return self._dense.solve(A, B, Q, self._cost.floor)
+
 
 def _is_sparse(A: Matrix) -> bool:
-    entries = (
-        np.count_nonzero(A)
-        if isinstance(A, np.ndarray)
-        else A.data.size
-        if A.format == "dia"
-        else A.nnz
-    )
-    return entries < 0.2 * A.shape[0] ** 2
+    if isinstance(A, np.ndarray):
+        return np.count_nonzero(A) < 0.2 * A.size
+    return (A.data.size if A.format == "dia" else A.nnz) < 0.2 * A.shape[0] ** 2
 
 
 def lqr_gain(A: Any, B: Any, Q: Any, R: Any) -> Array:

@@ -1,4 +1,11 @@
-"""A handful of states, where the number of calls matters more than the arithmetic."""
+"""A handful of states, where the number of calls matters more than the arithmetic.
+
+Both methods take R = I, and work on the Hamiltonian matrix H = [[A, −BBᵀ], [−Q, −Aᵀ]]. If the
+columns of [X; Y] span its stable invariant subspace, then P = YX⁻¹. Neither is accurate on every
+input, so the caller refines an answer whose `error` is not tiny.
+"""
+
+import math
 
 import numpy as np
 from scipy.linalg import lapack
@@ -8,25 +15,63 @@ from .common import Failure, Gain, gain_scale, norm
 
 
 def by_eigenvectors(A: Array, B: Array, Q: Array) -> Gain:
-    """Return the gain for R = I, from the Hamiltonian matrix H = [[A, −BBᵀ], [−Q, −Aᵀ]].
-
-    If the columns of [X; Y] span its stable invariant subspace, then P = YX⁻¹.
-    """
+    """Return the gain from the stable eigenvectors of H."""
     n = len(A)
     H = np.empty((2 * n, 2 * n))
     # Turning the sign of Y turns those of the off-diagonal blocks.
     H[:n, :n], H[:n, n:], H[n:, :n], H[n:, n:] = A, B.dot(B.T), Q, -A.T
     rates, frequencies, _, vectors, failed = lapack.dgeev(H, 0, 1)
-    stable = vectors.T[rates < 0]
+    stable = vectors.T.compress(rates < 0, 0)
     rates = rates.tolist()
     slowest = min(map(abs, rates))
     if failed or len(stable) != n or not slowest > 1e-6 * max(rates + frequencies.tolist()):
         raise Failure("the closed loop has poles close to the imaginary axis")
     P, failed = lapack.dgesv(stable[:, :n], -stable[:, n:])[2:]
-    K = B.T.dot(P)
-    residual = A.T.dot(P) + P.dot(A - B.dot(K)) + Q
-    reach = norm(B)
-    error = norm(residual) / slowest * reach / gain_scale(K, norm(P) * reach)
     if failed:
         raise Failure("the eigenvectors were dependent")
-    return Gain(K, P, "eigenvectors", error)
+    K = B.T.dot(P)
+    residual = norm(A.T.dot(P) + P.dot(A - B.dot(K)) + Q)
+    return Gain(K, P, "eigenvectors", _error(residual / slowest, K, norm(P), norm(B)))
+
+
+def by_formula(A: Array, B: Array, Q: Array) -> Gain:
+    """Return the gain for two states, in closed form.
+
+    The closed loop has the polynomial s² + αs + β, with β² = det H and α² = 2β + tr(H²)/2. The
+    matrix H² − αH + βI removes the unstable subspace, so its first two columns are [X; Y].
+    """
+    (a, b), (c, d) = A.tolist()
+    (g, h), (_, i) = B.dot(B.T).tolist()
+    (q, r), (_, s) = Q.tolist()
+    # The first columns of H² are [[e, f], [j, k], [0, t], [−t, 0]].
+    e, f = a * a + b * c + g * q + h * r, b * (a + d) + g * r + h * s
+    j, k = c * (a + d) + h * q + i * r, d * d + b * c + h * r + i * s
+    t = (a - d) * r + c * s - b * q
+    try:
+        beta = math.sqrt(e * k - f * j + t * (c * g + (d - a) * h - b * i))
+        alpha = math.sqrt(2 * beta + e + k)
+        e, f, j, k = e - alpha * a + beta, f - alpha * b, j - alpha * c, k - alpha * d + beta
+        det = e * k - f * j
+        x = (alpha * q * k - (t + alpha * r) * j) / det
+        y = ((t + alpha * r) * e - alpha * q * f) / det
+        z = (alpha * s * e - (alpha * r - t) * f) / det
+    except (ValueError, ZeroDivisionError):
+        return by_eigenvectors(A, B, Q)
+    # F = A − BBᵀP is checked for itself, so that no cancellation above goes unnoticed.
+    e, f, j, k = a - g * x - h * y, b - g * y - h * z, c - h * x - i * y, d - h * y - i * z
+    residual = math.hypot(
+        (a + e) * x + (c + j) * y + q,
+        (a + k) * y + c * z + f * x + r,
+        (b + f) * y + (d + k) * z + s,
+    )
+    damping, stiffness = -(e + k), e * k - f * j
+    if not 1e-6 * damping * damping < stiffness < 1e12 * damping * abs(damping):
+        return by_eigenvectors(A, B, Q)
+    P = np.array((x, y, y, z)).reshape(2, 2)
+    K, drift = B.T.dot(P), residual * (1 / damping + damping / stiffness)
+    return Gain(K, P, "formula", _error(drift, K, math.hypot(x, y, y, z), math.sqrt(g + i)))
+
+
+def _error(drift: float, K: Array, size: float, reach: float) -> float:
+    """Return the larger relative error of P and K, if P has the norm `size` and errs by `drift`."""
+    return drift * max(1 / (size or 1), reach / gain_scale(K, size * reach))

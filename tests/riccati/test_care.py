@@ -27,6 +27,8 @@ def rotated(A, B, Q, seed):
         (linalg.block_diag(OSCILLATOR, 0.5), [0, 0, 1], np.eye(3), "don't reach .* 0 ± 2i"),
         (np.diag([1.0, -1]), [0, 1], np.eye(2), "don't reach .* eigenvalue 1\\."),
         (np.eye(2), [1, 1], np.eye(2), "don't reach"),
+        (np.array([[0, 1], [-4, 0.2]]), [0, 0], np.eye(2), "don't reach"),
+        (linalg.block_diag([[0, 1], [-4, 0.2]], -1), [0, 0, 0], np.eye(3), "don't reach"),
         (np.zeros((1, 1)), [0], np.eye(1), "don't reach"),
         (OSCILLATOR, [0, 1], np.zeros((2, 2)), "no weight .* 0 ± 2i"),
         (linalg.block_diag(OSCILLATOR, 0.5), [0, 1, 1], np.diag([0, 0, 1]), "no weight"),
