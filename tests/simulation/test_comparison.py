@@ -18,9 +18,10 @@ from sdre_id import (
     SdreIdError,
     Sensor,
     Term,
+    compare,
     simulate,
+    sweep,
 )
-from sdre_id.simulation import compare, sweep
 
 SPAWN = multiprocessing.get_context("spawn")
 

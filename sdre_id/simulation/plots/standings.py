@@ -1,22 +1,21 @@
-"""A comparison's costs and step times."""
+"""A comparison's costs, gaps and step times."""
 
-import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import StrMethodFormatter
 
 from ...errors import InputError
 from ...storage import PathLike
 from ..standings import Comparison
 from .figures import PLAIN, dress, legend, logarithmic, new_figure, save
-from .runs import REFERENCE, colours
+from .runs import colours
 
 MOST_GROUPS = 300
-OPTIMUM = REFERENCE | {"linestyle": "-"}
 
 
 def standings(comparison: Comparison, *, path: PathLike | None = None) -> Figure:
-    """Return a figure with one dot for each run: its cost, and its time for a step.
+    """Return a figure with a dot for each run: its cost, any gap, and its time for a step.
 
-    Each case has a row. A cross at the right edge marks failed runs. `path` is a file to write.
+    Each case has a row. A cross at the edge marks failed runs. `path` is a file to write.
     """
     groups = comparison.groups()
     if not 0 < len(groups) <= MOST_GROUPS:
@@ -24,38 +23,46 @@ def standings(comparison: Comparison, *, path: PathLike | None = None) -> Figure
             f"The table has {len(groups)} rows; select(...) from 1 to {MOST_GROUPS} for a figure."
         )
     cases, names = (list(dict.fromkeys(part)) for part in zip(*groups, strict=True))
-    colour = dict(zip(names, colours(names), strict=True))
+    dots = {
+        name: {"color": colour, "marker": "o", "linestyle": "", "alpha": 0.8}
+        for name, colour in zip(names, colours(names), strict=True)
+    }
+    panels = {"cost": ("cost", 1), "gap": ("gap to the optimum, %", 100)}
+    panels["step_seconds"] = ("milliseconds for a step", 1000)
+    if all(trial.gap is None for trial in comparison.trials):
+        del panels["gap"]
     alone = cases == [""]
-    height = 1.5 + len(cases) * (0.3 * len(names) if alone else 0.15 + 0.1 * len(names))
-    figure = new_figure((9, min(height, 30)), path)
-    left, right = figure.subplots(1, 2, sharey=True, width_ratios=[2, 1])
-
-    keys = {}
-    for (case, name), trials in groups.items():
-        offset = (names.index(name) - (len(names) - 1) / 2) / (len(names) + 1)
-        y = names.index(name) if alone else cases.index(case) + offset
-        dot = {"color": colour[name], "marker": "o", "linestyle": "", "alpha": 0.8}
-        keys[name] = dot
-        costs = [trial.cost for trial in trials if trial.cost is not None]
-        times = [1e3 * trial.step_seconds for trial in trials if trial.step_seconds]
-        for ax, values in (left, costs), (right, times):
-            ax.plot(values, [y] * len(values), **dot)
-        if len(costs) < len(trials):
-            cross = dot | {"marker": "x", "markeredgewidth": 2, "clip_on": False}
-            left.plot(1, y, transform=left.get_yaxis_transform(), **cross)
-        if optima := [trial.optimum for trial in trials if trial.optimum is not None]:
-            reach = 0.5 if alone else 0.5 / (len(names) + 1)
-            left.plot([np.mean(optima)] * 2, [y - reach, y + reach], **OPTIMUM)
-
     labels = names if alone else cases
-    left.set_yticks(range(len(labels)), labels, **PLAIN)
-    left.set_ylim(len(labels) - 0.5, -0.5)
-    for ax, title in (left, "cost"), (right, "milliseconds for a step"):
-        logarithmic(ax, "x")
+    height = 1 + len(labels) * (0.3 if alone else 0.2 + 0.1 * len(names))
+    figure = new_figure((9, min(height, 30)), path)
+    axes = figure.subplots(1, len(panels), sharey=True)
+
+    for (case, name), trials in groups.items():
+        y: float = names.index(name)
+        if not alone:
+            y = cases.index(case) + (y + 1) / (len(names) + 1) - 0.5
+        for ax, (quantity, (_, unit)) in zip(axes, panels.items(), strict=True):
+            values = [unit * v for trial in trials if (v := getattr(trial, quantity)) is not None]
+            ax.plot(values, [y] * len(values), **dots[name])
+        if any(trial.failure for trial in trials):
+            cross = dots[name] | {"marker": "x", "markeredgewidth": 2, "clip_on": False}
+            axes[0].plot(1, y, transform=axes[0].get_yaxis_transform(), **cross)
+
+    for ax, (quantity, (title, _)) in zip(axes, panels.items(), strict=True):
+        if quantity == "gap":  # it may be zero, or below where the plant is not the model
+            ax.set_xscale("symlog", linthresh=1)
+            ax.axvline(0, color="black", linewidth=0.9)
+            ax.autoscale(axis="x")
+            ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        else:
+            logarithmic(ax, "x")
         dress(ax, title, "")
-    entries = [] if alone else list(keys.items())
-    if any(trial.optimum is not None for trial in comparison.trials):
-        entries.append(("optimum", OPTIMUM))
+        ax.grid(False, axis="y")
+        for row in range(0, len(labels), 2):
+            ax.axhspan(row - 0.5, row + 0.5, color="0.96", zorder=0)
+    axes[0].set_yticks(range(len(labels)), labels, **PLAIN)
+    axes[0].set_ylim(len(labels) - 0.5, -0.5)
+    entries = [] if alone else list(dots.items())
     if any(trial.failure for trial in comparison.trials):
         entries.append(("failed", {"color": "0.3", "marker": "x", "linestyle": ""}))
     if entries:
