@@ -1,0 +1,119 @@
+"""The tables for fine grids and two dimensions, and the plot of time against n."""
+
+import multiprocessing
+import resource
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+from speed_cases import distance, run
+from timing import best_time, duration, table
+
+from sdre_id import lqr_gain, problems
+from sdre_id.problems.published import indicator
+
+STEPS = 6
+"""Steps timed on the largest grids. They are the dearest ones, as the estimate still moves."""
+
+
+def _peak() -> float:
+    """Return the most memory that this process has held, in MB."""
+    if sys.platform == "linux":  # There, ru_maxrss starts from the parent's.
+        return float(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e3
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def _measure(name: str, points: int, steps: int) -> tuple[int, float, float, float, np.ndarray]:
+    before = _peak()
+    problem = getattr(problems, name)(points)
+    record = run(problem, steps=steps)
+    kernel = record.gains[0] / problem.grid.weights
+    return len(problem.x0), float(np.mean(record.seconds)), _peak() - before, _peak(), kernel
+
+
+def measure(*case: object) -> tuple:
+    """Return n, the mean step, the added and peak memory and the first gain, of a new process."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(_measure, case)
+
+
+def fine_grids(picture: Path) -> None:
+    import peers
+
+    curves: dict[str, list] = {}
+
+    def against_slycot(name: str) -> Iterator[list]:
+        for points in 101, 301, 1001:
+            problem = getattr(problems, name)(points)
+            record, gains = run(problem), []
+            care = partial(peers.care, *record.dense(-1))
+            theirs = peers.at_best(lambda: gains.append(care()), large=points > 500, budget=0.3)  # noqa: B023
+            ours, error = float(np.mean(record.seconds)), distance(record.gains[-1], gains[0])
+            curves.setdefault(f"{problem.name}, online step", []).append((points, ours))
+            curves.setdefault(f"{problem.name}, slycot's gain", []).append((points, theirs))
+            yield [problem.name, points, duration(ours), duration(theirs), theirs / ours, error]
+
+    def growth(name: str) -> Iterator[list]:
+        title, last = getattr(problems, name)().name, None
+        for points in 10_001, 100_001:
+            _, seconds, added, peak, kernel = measure(name, points, STEPS)
+            curves[f"{title}, online step"].append((points, seconds))
+            kernel = kernel[:, points // 1000 - 1 :: points // 1000]
+            ratios = [seconds / last[0], added / last[1], distance(last[2], kernel)] if last else []
+            yield [title, points, duration(seconds), added, peak, *(ratios or [""] * 3)]
+            last = seconds, added, kernel
+
+    names = "allen_cahn", "burgers"
+    header = ["problem", "points", "our whole step", "slycot", "slycot / ours", "last gain's error"]
+    table("Finer grids", header, (row for name in names for row in against_slycot(name)))
+    header = ["problem", "points", "mean step", "MB added", "MB of the process", "growth in time"]
+    header += ["growth in memory", "change of the first gain"]
+    rows = (row for name in names for row in growth(name))
+    table(f"The first {STEPS} online steps on very fine grids", header, rows)
+    _plot(curves, picture)
+
+
+def _plot(curves: dict[str, list], picture: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6, 4), layout="constrained")
+    axes = figure.subplots()
+    for index, (label, points) in enumerate(curves.items()):
+        style = "s--" if index % 2 else "o-"
+        axes.loglog(*np.transpose(points), style, color=f"C{index // 2}", label=label)
+    axes.set(xlabel="grid points", ylabel="seconds")
+    axes.grid(alpha=0.3)
+    axes.legend()
+    picture.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(picture, dpi=130)
+    print(f"\nTime against grid size is plotted in {picture}.")
+
+
+def two_dimensions() -> None:
+    import peers
+
+    problem = problems.allen_cahn_2d(103)
+    A, B, R = problem.model.A(problem.x0), problem.B, problem.cost.at(problem.x0)[1]
+    x1, x2 = problem.grid.nodes.T
+    spans = (0.2, 0.3), (0.7, 0.8)
+    C = np.array([indicator(x1, *one) * indicator(x2, *two) for one in spans for two in spans])
+    C /= C.sum(axis=1, keepdims=True)
+    ours = partial(lqr_gain, A, B, sparse.csr_array(C).T @ sparse.csr_array(C), R)
+    reference, rows = peers.radi(A, B, C, R, radi_tol=1e-13), []
+    base = best_time(ours, budget=2)
+    rows.append(["lqr_gain, Q of rank 4", duration(base), 1.0, distance(ours(), reference)])
+    full = best_time(partial(lqr_gain, A, B, problem.grid.weights, R))
+    rows.append(["lqr_gain, Q of full rank", duration(full), full / base, "no reference"])
+    for label, options in ("its default tolerance", {}), ("tolerance 1e-5", {"radi_tol": 1e-5}):
+        radi = partial(peers.radi, A, B, C, R, **options)
+        seconds, error = peers.at_best(radi, large=True), distance(radi(), reference)
+        rows.append([f"RADI, rank 4, {label}", duration(seconds), seconds / base, error])
+    header = ["method", "time", "relative to the first row", "gain error"]
+    table(f"A cold gain in 2-D, with convection and {len(B):,} unknowns", header, rows)
+
+    n, seconds, _, peak, _ = measure("allen_cahn_2d", 256, 4)
+    header = ["points", "unknowns", "mean step", "MB of the process"]
+    table("The first 4 online steps in 2-D", header, [["256 × 256", n, duration(seconds), peak]])
