@@ -1,13 +1,11 @@
 """Learn y_t = 0.2 Δy + y_x1 + 8 (y − y³) + B u on a square, with two patches as actuators."""
 
-from sdre_id import OnlineRLController, SDREController, problems, simulate
+from sdre_id import OnlineRLController, problems, simulate
 
-problem = problems.allen_cahn_2d()
+problem = problems.allen_cahn_2d(points=41)  # 39² = 1521 states
+controller = OnlineRLController.from_problem(problem)
+free, learnt = simulate(problem), simulate(problem, controller)
 
-free = simulate(problem)
-known = simulate(problem, SDREController.from_problem(problem))  # is told the coefficients
-learnt = simulate(problem, OnlineRLController.from_problem(problem))  # has to find them
-
-print(free, known, learnt, sep="\n")
-free.plot(known, learnt, path="allen_cahn_2d.png")
+print(free, learnt, controller.posterior, sep="\n")
+free.plot(learnt, terms=controller.posterior.active, path="allen_cahn_2d.png")
 print("The figure is in allen_cahn_2d.png")

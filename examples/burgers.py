@@ -1,13 +1,11 @@
 """Learn y_t = 0.01 y_xx + y y_x + B u while two actuators flatten a steepening wave."""
 
-from sdre_id import OnlineRLController, SDREController, problems, simulate
+from sdre_id import OnlineRLController, SDREController, compare, problems
 
-problem = problems.burgers()
+comparison = compare(problems.burgers(), [None, SDREController, OnlineRLController])
+print(comparison, end="\n\n")  # the costs, and how far each is from the best possible
 
-free = simulate(problem)
-known = simulate(problem, SDREController.from_problem(problem))  # is told the coefficients
-learnt = simulate(problem, OnlineRLController.from_problem(problem))  # has to find them
-
-print(free, known, learnt, sep="\n")
+free, known, learnt = (trial.result for trial in comparison.trials)
+print(learnt)
 free.plot(known, learnt, path="burgers.png")
 print("The figure is in burgers.png")

@@ -3,11 +3,13 @@
 from sdre_id import OnlineRLController, SDREController, problems, simulate
 
 problem = problems.kdv()
+controllers = [
+    SDREController.from_problem(problem),
+    OnlineRLController.as_published(problem),  # Algorithm 2 with the parts of the slides
+    OnlineRLController.from_problem(problem),
+]
+runs = [simulate(problem, controller) for controller in [None, *controllers]]
 
-free = simulate(problem)
-known = simulate(problem, SDREController.from_problem(problem))  # is told the coefficients
-learnt = simulate(problem, OnlineRLController.from_problem(problem))  # has to find them
-
-print(free, known, learnt, sep="\n")
-free.plot(known, learnt, path="kdv.png")
+print(*runs, sep="\n")
+runs[0].plot(*runs[1:], path="kdv.png")
 print("The figure is in kdv.png")

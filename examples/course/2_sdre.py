@@ -42,7 +42,7 @@ ax.set(xlabel="x", ylabel="u", title="Two feedback laws for x' = x − x³ + u")
 ax.legend()
 plt.show()
 
-cubic = compare(problems.cubic().replace(x0=3), [LQRController, SDREController])
+cubic = compare(problems.cubic().replace(x0=3, dt=0.02), [LQRController, SDREController])
 print(cubic)
 
 # %% [markdown]
@@ -71,7 +71,7 @@ print(cubic)
 # all the inputs at once, for this one start.
 
 # %%
-oscillator = problems.van_der_pol().replace(dt=0.05, make_plant=None)
+oscillator = problems.van_der_pol().replace(dt=0.05, t_end=7, make_plant=None)
 
 
 def factorised(alpha):
@@ -152,7 +152,7 @@ def sdre_input(A, B, R, x):
 
 
 # %% tags=["check"]
-pendulum = problems.pendulum().replace(x0=[3, 0], dt=0.02)
+pendulum = problems.pendulum().replace(x0=[3, 0], dt=0.04)
 reference = SDREController.from_problem(pendulum, law="current")
 x = pendulum.x0
 for _ in range(pendulum.steps):

@@ -72,7 +72,7 @@ def cost(ax: Axes, runs: Sequence[Run]) -> None:
     for run in runs:
         _curve(ax, run, run.result.cumulative_cost)
     totals = [run.result.cost for run in runs if run.result.cost > 0]
-    if totals and max(totals) > 30 * min(totals):
+    if totals and max(totals) > 100 * min(totals):
         logarithmic(ax)
     dress(ax, "cumulative cost")
 

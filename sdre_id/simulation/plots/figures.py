@@ -69,7 +69,7 @@ def dress(ax: Axes, title: str, xlabel: str = "t", *, grid: bool = True) -> None
 def logarithmic(ax: Axes, axis: str = "y") -> None:
     """Make an axis logarithmic, if its positive values span enough for that to help."""
     i = "xy".index(axis)
-    if ax.dataLim.max[i] > 30 * (ax.dataLim.minposx, ax.dataLim.minposy)[i]:
+    if ax.dataLim.max[i] > 100 * (ax.dataLim.minposx, ax.dataLim.minposy)[i]:
         (ax.set_xscale, ax.set_yscale)[i]("log", nonpositive="mask")
         ax.minorticks_off()
 
