@@ -87,7 +87,8 @@ class SDREObserver:
         if C is None:
             checks.memory("An observer of every state", 200 * len(problem.x0) ** 2, "Pass a C")
             C = np.eye(len(problem.x0))
-        return cls(problem.model, C, **({"dt": problem.dt} | options))
+        options.setdefault("dt", problem.dt)
+        return cls(problem.model, C, **options)
 
     def reset(self) -> None:
         """Forget every sample."""

@@ -5,7 +5,7 @@ import numpy as np
 from ..checks import Array
 from ..models import Model
 from .problem import Problem
-from .textbook import continuous_plant
+from .textbook import continuous
 
 
 def arctan_spring() -> Problem:
@@ -13,16 +13,8 @@ def arctan_spring() -> Problem:
 
     The states are (y, y'). The optimum is u = −3y', which costs 31.6752204 from (3, −2).
     """
-    return Problem(
-        Model(_A, [0, 3]),
-        x0=[3, -2],
-        Q=[0, 1],
-        R=1,
-        dt=0.02,
-        t_end=20,
-        make_plant=continuous_plant,
-        name="arctan spring",
-    )
+    model = Model(_A, [0, 3])
+    return continuous("arctan spring", model, x0=[3, -2], Q=[0, 1], R=1, dt=0.02, t_end=20)
 
 
 def _A(x: Array) -> Array:

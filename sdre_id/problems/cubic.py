@@ -3,7 +3,7 @@
 from ..checks import Array
 from ..models import Library, Term
 from .problem import Problem
-from .textbook import continuous_plant
+from .textbook import continuous
 
 
 def cubic() -> Problem:
@@ -11,17 +11,9 @@ def cubic() -> Problem:
 
     P = a + √(a² + 1) with a = 1 − x², and the least cost from x = 1 is 1.6477935747.
     """
-    return Problem(
-        Library([Term("x", A=1), Term("x^3", A=_square)], states=1),
-        {"x": 1, "x^3": -1},
-        B=1,
-        x0=1,
-        R=1,
-        dt=0.01,
-        t_end=6,
-        make_plant=continuous_plant,
-        name="cubic",
-    )
+    library = Library([Term("x", A=1), Term("x^3", A=_square)], states=1)
+    truth = {"x": 1, "x^3": -1}
+    return continuous("cubic", library, truth, B=1, x0=1, R=1, dt=0.01, t_end=6)
 
 
 def _square(x: Array) -> Array:

@@ -5,7 +5,7 @@ import numpy as np
 from ..checks import Array
 from ..models import Model
 from .problem import Problem
-from .textbook import continuous_plant
+from .textbook import continuous
 
 
 def f8() -> Problem:
@@ -18,16 +18,8 @@ def f8() -> Problem:
 
     With Q = 0.25 and R = 1, LQR recovers from the start x₁ = 25° and diverges from 27°.
     """
-    return Problem(
-        Model(_A, _B, states=3),
-        x0=[np.radians(25), 0, 0],
-        Q=0.25,
-        R=1,
-        dt=0.02,
-        t_end=12,
-        make_plant=continuous_plant,
-        name="F-8",
-    )
+    model = Model(_A, _B, states=3)
+    return continuous("F-8", model, x0=[np.radians(25), 0, 0], Q=0.25, R=1, dt=0.02, t_end=12)
 
 
 def _A(x: Array) -> Array:

@@ -5,7 +5,7 @@ import numpy as np
 from ..checks import Array
 from ..models import Model
 from .problem import Problem
-from .textbook import continuous_plant
+from .textbook import continuous
 
 
 def nevistic_primbs() -> Problem:
@@ -13,15 +13,8 @@ def nevistic_primbs() -> Problem:
 
     P = diag(½, 1) at every state, so u = −g x₂ is optimal and costs x₁²/2 + x₂².
     """
-    return Problem(
-        Model(_A, _B, states=2),
-        x0=[1, -1],
-        R=1,
-        dt=0.01,
-        t_end=6,
-        make_plant=continuous_plant,
-        name="Nevistić-Primbs",
-    )
+    model = Model(_A, _B, states=2)
+    return continuous("Nevistić-Primbs", model, x0=[1, -1], R=1, dt=0.01, t_end=6)
 
 
 def _A(x: Array) -> Array:

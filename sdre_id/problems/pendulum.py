@@ -6,7 +6,7 @@ from .. import checks
 from ..checks import Array
 from ..models import Library, Term
 from .problem import Problem
-from .textbook import continuous_plant
+from .textbook import continuous
 
 
 def pendulum(*, length: float = 1.0, friction: float = 0.5, torque: float = 2.0) -> Problem:
@@ -22,16 +22,9 @@ def pendulum(*, length: float = 1.0, friction: float = 0.5, torque: float = 2.0)
         Term("torque", B=[0, 1]),
     ]
     gravity = 9.81 / checks.positive("length", length)
-    return Problem(
-        Library(terms, states=2, known={"velocity": 1}),
-        {"gravity": gravity, "friction": friction, "torque": torque},
-        x0=[1, 0],
-        R=0.1,
-        dt=0.01,
-        t_end=5,
-        make_plant=continuous_plant,
-        name="pendulum",
-    )
+    library = Library(terms, states=2, known={"velocity": 1})
+    truth = {"gravity": gravity, "friction": friction, "torque": torque}
+    return continuous("pendulum", library, truth, x0=[1, 0], R=0.1, dt=0.01, t_end=5)
 
 
 def _gravity(x: Array) -> Array:

@@ -5,7 +5,7 @@ import numpy as np
 from ..checks import Array
 from ..models import Library, Term
 from .problem import Problem
-from .textbook import continuous_plant
+from .textbook import continuous
 
 
 def van_der_pol(*, mu: float = 1.0) -> Problem:
@@ -18,17 +18,9 @@ def van_der_pol(*, mu: float = 1.0) -> Problem:
         Term("spring", A=[[0, 0], [-1, 0]]),
         Term("mu", A=_damping),
     ]
-    return Problem(
-        Library(terms, states=2, known={"velocity": 1}),
-        {"spring": 1, "mu": mu},
-        B=[0, 1],
-        x0=[2, 0],
-        R=1,
-        dt=0.02,
-        t_end=10,
-        make_plant=continuous_plant,
-        name="Van der Pol",
-    )
+    library = Library(terms, states=2, known={"velocity": 1})
+    truth = {"spring": 1, "mu": mu}
+    return continuous("Van der Pol", library, truth, B=[0, 1], x0=[2, 0], R=1, dt=0.02, t_end=10)
 
 
 def _damping(x: Array) -> Array:

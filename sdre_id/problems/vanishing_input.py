@@ -5,7 +5,7 @@ import numpy as np
 from ..checks import Array
 from ..models import Model
 from .problem import Problem
-from .textbook import continuous_plant
+from .textbook import continuous
 
 
 def vanishing_input() -> Problem:
@@ -13,15 +13,8 @@ def vanishing_input() -> Problem:
 
     At y = 0, B(x) vanishes. A is stable, so the gain there is zero.
     """
-    return Problem(
-        Model([[0, 1], [-4, -1]], _B),
-        x0=[2, 0],
-        R=1,
-        dt=0.02,
-        t_end=10,
-        make_plant=continuous_plant,
-        name="vanishing input",
-    )
+    model = Model([[0, 1], [-4, -1]], _B)
+    return continuous("vanishing input", model, x0=[2, 0], R=1, dt=0.02, t_end=10)
 
 
 def _B(x: Array) -> Array:

@@ -116,7 +116,7 @@ def recovery_region(
             f"points={points} and refine={refine} give more than {MOST_POINTS} starts along each "
             "side; lower one of them."
         )
-    values = np.linspace(*bounds.T, k).T
+    values = np.linspace(bounds[:, 0], bounds[:, 1], k, axis=1)
     if radius is None:
         radius = NEAR * np.abs(bounds.T - goal[states]).max()
 

@@ -1,6 +1,7 @@
 """The textbook problems against their equations and their known answers."""
 
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from sdre_id import (
     OnlineRLController,
     Problem,
     SDREController,
+    identify,
     problems,
     simulate,
 )
@@ -142,6 +144,14 @@ def test_the_unknown_pendulum_is_identified_and_held_upright(plant, x0, sizes):
     result = simulate(problem, controller)
     np.testing.assert_allclose(controller.posterior.mean, problem.model.coefficients, rtol=0.02)
     assert np.abs(result.states[-50:]).max() < 0.01
+
+
+def test_linear_feedback_hides_the_torque_and_the_posterior_says_so():
+    problem = problems.pendulum().replace(x0=[0.01, 0], t_end=2)
+    result = simulate(problem, LQRController.from_problem(problem))
+    posterior = identify(problem.library, result.states, dt=problem.dt, inputs=result.inputs)
+    assert re.search("can't tell .*torque apart", str(posterior))
+    assert posterior.std[-1] > 0.2
 
 
 def test_the_f8s_linear_law_and_its_limit():
