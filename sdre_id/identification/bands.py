@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..checks import Array
+from .evidence import Evidence
 from .noise import PROBES
 from .rows import Rows
 
@@ -32,7 +33,7 @@ class Bands:
         residual: The weighted norm of the residual in the latest `equations`.
     """
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: Rows, memory: Evidence) -> None:
         pairs = list(product(rows.in_time.groups, rows.in_space.groups))
         shapes = np.array([(t.stop - t.start, s.stop - s.start) for t, s in pairs])
         counts = shapes.prod(axis=1)
@@ -40,7 +41,8 @@ class Bands:
         self._places, self._counts = [pairs[b] for b in used], counts[used, None, None]
         self._sampling = 1 / (PROBES * shapes[used, 1, None, None])
         self._prior = rows.deviations**-2.0
-        self._is_term = np.arange(len(self._prior)) > rows.equation.tilt
+        self._terms = slice(rows.equation.tilt + 1, None)
+        self._memory = [memory.rows[:, 1:-1].T @ memory.rows[:, 1:-1]] if memory.from_data else []
 
     def equations(self, X: Array, spurious: Array, damping: Array) -> Array:
         """Return the equations [A s] of A·δθ = s, shape (P, P + 1), with errors near unit size.
@@ -52,7 +54,7 @@ class Bands:
         """
         gram = np.array([(Y := X[:, t, s].reshape(len(X), -1)) @ Y.T for t, s in self._places])
         spurious, counts = spurious[self._used], self._counts
-        fractions, combine = self._split(gram[:, :-1, :-1], spurious[:, :-1, :-1])
+        fractions, combine = self._split(gram[:, :-1, :-1], spurious[:, :-1, :-1], self._prior)
         kept = fractions[..., None] < MOST_NOISE
 
         # Trust an equation less if its band fits badly, or if it leans on our estimate of the noise.
@@ -110,18 +112,26 @@ class Bands:
         """Return P mixtures of the equations A that hold all they say, but for what `noise` says.
 
         Damping erases the very modes that would show it, so often only noise tells y_xx from y.
-        Set side by side, the equations of different bands would take that for information.
+        Set side by side, the equations of different bands would take that for information, and so
+        would those of different stretches. So they must say nothing along the direction in which
+        they, or the memory, know least, unless they know much more there than noise would.
         """
-        terms = A * self._is_term
-        fractions, directions = self._split((terms.T @ terms)[None], noise[None])
-        false = directions[fractions > MOST_NOISE] @ terms.T
-        mixture = np.linalg.qr(A - false.T @ (false @ A))[0].T
-        return mixture - mixture @ false.T @ false
+        mixture, factor = np.linalg.qr(A)
+        mixture, terms, noise = mixture.T, factor[:, self._terms], noise[self._terms, self._terms]
+        grams = np.array([terms.T @ terms, *self._memory])
+        fractions, directions = self._split(grams, noise, self._prior[self._terms])
+        for direction in directions[fractions > MOST_NOISE]:
+            said = terms @ direction
+            chance = direction @ noise @ direction
+            if 1e-4 * chance < said @ said < 2 / MOST_NOISE * chance:
+                silence = np.eye(len(said)) - np.outer(said, said / (said @ said))
+                mixture, terms = silence @ mixture, silence @ terms
+        return mixture
 
-    def _split(self, whole: Array, noise: Array) -> tuple[Array, Array]:
+    def _split(self, whole: Array, noise: Array, prior: Array) -> tuple[Array, Array]:
         """Return ρ and V with V `whole` Vᵀ = I and V `noise` Vᵀ = diag(ρ), for stacks of matrices."""
-        scale = (whole.diagonal(axis1=1, axis2=2)[:, None] + 1e-6 * self._prior) ** -0.5
-        both, rounding = scale * scale.mT, RESOLUTION * np.eye(len(self._prior))
+        scale = (whole.diagonal(axis1=1, axis2=2)[:, None] + 1e-6 * prior) ** -0.5
+        both, rounding = scale * scale.mT, RESOLUTION * np.eye(len(prior))
         solutions = map(lapack.dsygv, noise * both + rounding, whole * both + rounding)
         fractions, directions, failures = map(np.array, zip(*solutions, strict=True))
         if failures.any():

@@ -8,6 +8,9 @@ from scipy.linalg import lapack
 from ..checks import Array
 from .regression import triangle
 
+CONFLICT = 30.0
+"""The χ², beyond two for each coefficient, at which two estimates contradict each other."""
+
 TILT_STD = 0.7
 UNSEEN_STD = 1e3
 """The prior deviation of a coefficient whose term has been zero in all the data."""
@@ -30,6 +33,11 @@ class Evidence:
         """Return the evidence of no data."""
         return cls(np.zeros((q + 2, q + 2)), np.zeros(q + 1))
 
+    @property
+    def from_data(self) -> bool:
+        """Whether data are part of it, and not only a prior."""
+        return bool(self.sizes.any())
+
     def __add__(self, other: "Evidence") -> "Evidence":
         return Evidence(triangle(self.rows, other.rows), np.maximum(self.sizes, other.sizes))
 
@@ -37,10 +45,13 @@ class Evidence:
         """Return the posterior's triangle under the default prior, shape (q + 2, q + 2)."""
         return triangle(self.rows, prior_rows(widths(self.sizes), 0))
 
-    def conflict(self, other: "Evidence") -> float:
-        """Return the χ² of the difference between two estimates of μ. Each keeps its own tilt."""
-        first, second = self.with_prior()[1:-1, 1:], other.with_prior()[1:-1, 1:]
-        return float(triangle(first, second)[-1, -1] ** 2)
+    def contradicts(self, other: "Evidence") -> bool:
+        """Whether the two estimates of μ differ far beyond chance. Each keeps its own tilt."""
+        if not (self.rows.any() and other.rows.any()):
+            return False
+        sizes = np.maximum(self.sizes, other.sizes)
+        first, second = (Evidence(e.rows, sizes).with_prior()[1:-1, 1:] for e in (self, other))
+        return bool(triangle(first, second)[-1, -1] ** 2 > CONFLICT + 2 * len(first))
 
 
 def widths(sizes: Array) -> Array:

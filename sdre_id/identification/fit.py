@@ -24,13 +24,13 @@ UNCORRECTED = 0.3
 
 def fit(
     equation: Equation, stretch: Stretch, memory: Evidence, start: Array | None, rounds: int
-) -> tuple[Evidence, Array]:
+) -> tuple[Evidence, Array] | None:
     """Return the evidence of a stretch, and the parameters θ of `equation` that fit it.
 
     This is Gauss-Newton on the weighted rows, for at most so many `rounds`, and each round
     estimates the weights and chooses the windows anew. `start` is an earlier θ, if there is one.
     `memory` steadies the iteration unless the stretch plainly contradicts it, and is no part of the
-    evidence returned.
+    evidence returned. The result is None for a stretch in which only noise moves the plant.
     """
     rows, tilt = Rows(equation, stretch, start), equation.tilt
     if (theta := rows.exact()) is not None:
@@ -41,12 +41,17 @@ def fit(
     if start is None and memory.rows.any():
         scaled = Evidence(memory.rows, np.maximum(memory.sizes, rows.sizes))
         start = np.append(rows.centre[:tilt], solve(scaled.with_prior())[0])
-    theta = rows.guess(start)
+    theta, ratio = rows.guess(start)
+    weights = Weights(rows, theta)
+    if start is not None and (
+        ratio < 1.5 or (memory.rows.any() and (ratio < 3 or weights.only_noise(start)))
+    ):
+        theta = start
     known = prior_rows(rows.deviations, rows.centre)
     if theta is start:
         known = np.vstack([known, np.hstack([np.zeros((len(memory.rows), tilt)), memory.rows])])
 
-    weights, bands = Weights(rows, theta), Bands(rows)
+    bands = Bands(rows, memory)
     for _ in range(rounds):
         X = weights.rows_at(theta)
         data = _absolute(bands.equations(X, weights.spurious(), weights.noise.damping), theta)
@@ -56,13 +61,22 @@ def fit(
         if step @ step < len(theta) / 2:
             break
 
+    moving = rows.explained(theta)
+    if not moving and not rows.offset(rows.centre if start is None else start):
+        return None
     factors, unforeseen = bands.errors(X)
     noise, other = weights.covariances(factors)
     covariance = NOISE_MARGIN**2 * noise + BASE_VARIANCE * np.eye(len(theta)) + 2 * unforeseen
     covariance += (COHERENCE * (1 + 2 / len(stretch))) ** 2 * other  # few rows hide more error
     covariance += _uncorrected(data[:, :-1], theta, tilt, bands.residual)
     whitened = lapack.dtrtrs(np.linalg.cholesky(covariance), data, lower=True)[0]
-    return _evidence(rows, whitened), theta
+    evidence = _evidence(rows, whitened)
+    # A plant at rest can show a first model, or a change. Seeing it again adds nothing but noise.
+    return (
+        (evidence, theta)
+        if moving or not memory.from_data or evidence.contradicts(memory)
+        else None
+    )
 
 
 def _uncorrected(A: Array, theta: Array, tilt: int, residual: float) -> Array:

@@ -1,11 +1,14 @@
 """How white sensor noise travels into the weak form."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from ..checks import Array
 from .rows import Rows
 
-PROBES = 16
+PROBES, FRAMES = 24, 6
+"""Random disturbances, and the frames that they are spread over."""
 
 
 class Noise:
@@ -30,13 +33,13 @@ class Noise:
         self._weights = rows.in_time.matrix @ single  # of each frame: (4, R, frames)
         self._time = self._weights.transpose(1, 0, 2) @ self._weights.transpose(1, 2, 0)
 
-        chosen = np.arange(PROBES) * len(stretch) // PROBES
+        chosen = np.tile(np.arange(FRAMES) * len(stretch) // FRAMES, PROBES // FRAMES + 1)
         x, u = stretch.frames[stretch.starts[chosen]], stretch.inputs[chosen]
         size = 1e-5 * (rows.level / shape).min()
-        signs = np.random.default_rng(0).integers(2, size=x.shape) * 2 - 1
-        pairs = np.concatenate([x, x + size * shape * signs]), np.concatenate([u, u])
-        both = rows.equation.quantities(*pairs)
-        self._response = (both[:, PROBES:] - both[:, :PROBES]) / (size * PROBES**0.5)
+        x[FRAMES:] += size * shape * _signs(x.shape[1])
+        values = rows.equation.quantities(x, u)
+        undisturbed = np.tile(values[:, :FRAMES], (1, PROBES // FRAMES, 1))
+        self._response = (values[:, FRAMES:] - undisturbed) / (size * PROBES**0.5)
         by_window = self._response.transpose(2, 0, 1).copy()
         space = by_window @ by_window.mT
         self._space = space.reshape(len(space), -1)
@@ -75,3 +78,9 @@ class Noise:
         weights = np.tensordot(time[-2:], self._weights, 1)
         sums = weights[0].T @ (factors @ response[0].T) + weights[1].T @ (factors @ response[1].T)
         return sums.reshape(len(sums), -1) @ sums.reshape(len(sums), -1).T
+
+
+@lru_cache(maxsize=4)
+def _signs(n: int) -> Array:
+    """Return the same random ±1 each time, shape (PROBES, n), so that a fit can be repeated."""
+    return 2 * np.random.default_rng(0).integers(2, size=(PROBES, n), dtype=np.int8) - 1

@@ -1,5 +1,6 @@
 """Identification from recorded arrays."""
 
+import math
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
@@ -13,6 +14,7 @@ from ..linalg import single_thread
 from ..models import Library
 from . import priors
 from .equation import Equation
+from .evidence import Evidence
 from .fit import fit
 from .posterior import Posterior
 from .selection import Selection
@@ -76,20 +78,29 @@ def identify(
             "pass a longer recording, with time as the first axis."
         )
 
-    evidence, theta = selection.prior, None
-    ends = np.linspace(0, len(transitions), -(-len(transitions) // LONGEST) + 1).astype(int)
     try:
         with single_thread(library.states), np.errstate(over="raise", invalid="raise"):
-            for start, stop in pairwise(ends):
-                stretch = Stretch.of(transitions[start:stop])
-                if np.abs(stretch.frames).max() > 1e-100:
-                    latest, theta = fit(equation, stretch, evidence, theta, ROUNDS)
-                    evidence += latest
+            evidence = _evidence(equation, transitions, selection.prior)
     except FloatingPointError as error:
         raise InputError(
             f"The terms can't be evaluated on states ({error}); cut off where the run diverges."
         ) from error
     return selection.posterior(evidence, skipped)
+
+
+def _evidence(equation: Equation, transitions: list[Transition], evidence: Evidence) -> Evidence:
+    """Add the evidence of all the transitions to `evidence`, one stretch at a time."""
+    ends = np.linspace(0, len(transitions), math.ceil(len(transitions) / LONGEST) + 1).astype(int)
+    waiting, theta = [transitions[start:stop] for start, stop in pairwise(ends)][::-1], None
+    while waiting:
+        stretch = Stretch.of(part := waiting.pop())
+        if np.abs(stretch.frames).max() < 1e-100:
+            continue
+        if found := fit(equation, stretch, evidence, theta, ROUNDS):
+            evidence, theta = evidence + found[0], found[1]
+        elif len(part) >= LONGEST // 4:  # a short transient may hide in a long stretch of noise
+            waiting += part[len(part) // 2 :], part[: len(part) // 2]
+    return evidence
 
 
 def _recordings(library: Library, states: Any, dt: Any, inputs: Any) -> list[tuple[Any, ...]]:

@@ -1,5 +1,7 @@
 """The regression that one stretch gives: one row for each window in time and in space."""
 
+from functools import cached_property
+
 import numpy as np
 
 from ..checks import Array
@@ -14,6 +16,9 @@ EXACT = 1e-7
 
 ROUNDING = 1e-9
 """No row is trusted beyond this part of the state's size."""
+
+EXPLAINED = 5.0
+"""How many times the variance of the motion must exceed that of its unexplained part."""
 
 
 class Rows:
@@ -33,7 +38,7 @@ class Rows:
         self.in_time, self.in_space = windows.in_time(len(stretch)), equation.windows
         self.pooled = None if equation.library.grid is not None else 0
         """The axes over which errors are alike: all on a grid, and only time for an ODE."""
-        sums = equation.sums(stretch, start)
+        self._each = sums = equation.sums(stretch, start)
         self.sums = self.in_time.matrix @ sums
         self.single = np.ascontiguousarray(sums[..., self.in_space.groups[-1]])
 
@@ -67,18 +72,49 @@ class Rows:
         theta, before, after = self._least_squares(theta, self.single)
         return theta if after <= EXACT * before else None
 
-    def guess(self, start: Array | None) -> Array:
-        """Return `start` if it fits the widest windows about as well as anything, or else their fit.
+    def guess(self, start: Array | None) -> tuple[Array, float]:
+        """Return the θ that fits the `wide` rows, and how many times worse `start` fits them.
 
-        Narrow windows can't be trusted with this. Noise in them favours a model without derivatives.
+        Narrow windows can't be trusted with this: their noise favours a model without derivatives.
         """
-        depth = self.in_time.members.argmax(axis=0)[:, None] + self.in_space.members.argmax(axis=0)
-        enough = np.sort(depth, axis=None)[: 4 * len(self.sizes)][-1]
-        wide = self.sums[:, :, None, depth <= enough]
+        wide = self.sums[:, :, None, self.wide]
         theta, _, best = self._least_squares(self.centre, wide)
-        if start is not None and np.linalg.norm(self.at(start, wide)[-1]) < 1.5 * best:
-            return start
-        return theta
+        if start is None:
+            return theta, np.inf
+        return theta, float(np.linalg.norm(self.at(start, wide)[-1])) / (best + 1e-300)
+
+    @cached_property
+    def wide(self) -> Array:
+        """Which rows are the widest, shape (R, K): about four for each coefficient."""
+        depth = self.in_time.members.argmax(axis=0)[:, None] + self.in_space.members.argmax(axis=0)
+        return depth <= np.sort(depth, axis=None)[: 4 * len(self.sizes)][-1]
+
+    def explained(self, theta: Array) -> bool:
+        """Whether θ explains most of the motion, in some width of windows or some state.
+
+        If it doesn't, then noise is what moves the plant. The terms then follow from the very
+        errors of the equation, and a fit would be biased however long it ran.
+        """
+        change, pushes = self._each[0, 0], self._each[1, len(self.equation.known) + 1]
+        motion = _path(change).var(axis=0) + pushes.var(axis=0)
+        left = _path(self._residual(theta)).var(axis=0)
+        if self.pooled is None:
+            return bool((self.in_space.members @ (motion - EXPLAINED * left) > 0).any())
+        learnt = self._each[1, 1 + self.equation.free].any(axis=(0, 1))
+        return bool((motion > EXPLAINED * left)[learnt].any())
+
+    def offset(self, theta: Array) -> bool:
+        """Whether the residual of θ keeps its sign, in a way that noise can't."""
+        r = self._residual(theta)
+        steady, erratic = len(r) * r.mean(axis=0) ** 2, r.var(axis=0)
+        if self.pooled is None:
+            steady, erratic = self.in_space.members @ steady, self.in_space.members @ erratic
+        return bool((steady > 25 * erratic).any())
+
+    def _residual(self, theta: Array) -> Array:
+        """Return r for each transition, shape (T, K)."""
+        time, space = self.equation.mixing(theta, 0)
+        return self._each[0, 0] + np.tensordot(time[-2, :, None] * space[-2], self._each)
 
     def _least_squares(self, theta: Array, sums: Array) -> tuple[Array, float, float]:
         """Return θ with the μ that fits best, and the residual's norm before and after."""
@@ -96,3 +132,8 @@ class Rows:
         energy = (self.single[1, 1 + self.equation.free] ** 2).sum(axis=1)
         shares = energy / (energy.sum(axis=1, keepdims=True) + np.finfo(float).tiny)
         return len(self.stretch), shares.sum(axis=0) + 1 / energy.shape[1]
+
+
+def _path(steps: Array) -> Array:
+    """Return the T + 1 positions that these T steps pass, from zero."""
+    return np.concatenate([np.zeros_like(steps[:1]), steps]).cumsum(axis=0)

@@ -48,13 +48,14 @@ class Selection:
         whole = Subset(rows, np.ones(len(self._free), bool))
         # A term of the prior stays until the data know more about it than the prior did.
         kept = whole.std > self._claimed / 2
-        price = np.where(kept, -np.inf, SUPPORT**2 - self._favoured)
+        price = np.where(kept, -np.inf, SUPPORT**2)
         clear = (np.abs(whole.mean) > SUPPORT * whole.std) | kept
         best = self._search(Subset(rows, clear), price)
         if best.misfit - whole.misfit > SUPPORT**2 or (best.chosen != clear).any():
             # Some terms matter only together, and a search from the other end finds those.
             other = self._search(whole, price)
-            best = min(best, other, key=lambda s: s.misfit + price[s.chosen & ~kept].sum())
+            prices = (price - 4 * self._favoured).clip(0)
+            best = min(best, other, key=lambda subset: subset.misfit + prices @ subset.chosen)
 
         mean = np.where(best.chosen, best.mean, 0.0)
         covariance = whole.root @ whole.root.T + np.outer(mean - whole.mean, mean - whole.mean)
@@ -75,7 +76,7 @@ class Selection:
             worth = np.where(wrong | barred, -np.inf, (subset.mean / subset.std) ** 2 - price)
             drops, adds = np.where(subset.chosen, -worth, 0), np.where(subset.chosen, 0, worth)
             gains = drops if drops.max() > 0 else adds
-            j = gains.argmax()
+            j = (gains * np.where(self._favoured, 0.5 if gains is drops else 1.1, 1)).argmax()
             if gains[j] <= 0:
                 break
             barred[j] = wrong[j]

@@ -6,7 +6,7 @@ from ..checks import Array
 from .equation import Equation
 from .stretch import Stretch
 
-MISS = 3.0
+MISS = 3.5
 """How many times larger than the recent ones a residual must be to count as a miss."""
 
 NEGLIGIBLE = 3e-4
@@ -15,7 +15,7 @@ NEGLIGIBLE = 3e-4
 
 def usual(equation: Equation, stretch: Stretch, coefficients: Array, theta: Array) -> Array:
     """Return the largest residual and change of the last few transitions, (2, widths of windows)."""
-    recent = max(3, 16 // equation.library.states)  # few states make a residual's size erratic
+    recent = max(5, 16 // equation.library.states)  # few states make a residual's size erratic
     return _sizes(equation, stretch[-recent:], coefficients, theta).max(axis=1)
 
 

@@ -15,7 +15,7 @@ from . import priors, watch
 from .equation import Equation
 from .evidence import Evidence
 from .fit import fit
-from .posterior import Posterior
+from .posterior import SUPPORT, Posterior
 from .selection import Selection
 from .stretch import Stretch, Transition
 
@@ -30,8 +30,6 @@ SILENCE = 1e-7
 CERTAIN = 1e-5
 """Learning rests when no term is less certain than this part of the largest term."""
 
-CONFLICT = 30.0
-"""The χ², beyond two for each coefficient, at which new data overrule all that came before."""
 
 _PROGRESS = ("joined", "fitted", "checked", "eager", "certain", "largest", "theta", "usual")
 
@@ -132,7 +130,7 @@ class WeakFormIdentifier:
             setattr(self, f"_{name}", state["progress"][name])
 
     def _next_fit(self) -> int:
-        if not self.usable:
+        if not self.usable and not self._memory.from_data:
             return self._fitted + 1 + self._fitted // 8
         return max(2 * self._fitted, 1)
 
@@ -169,19 +167,25 @@ class WeakFormIdentifier:
 
     def _fit(self) -> None:
         stretch, before = Stretch.of(self._stretch), self.posterior
-        latest, theta = fit(self._equation, stretch, self._memory, self._theta, ROUNDS)
-        limit = CONFLICT + 2 * len(self._equation.free)
-        changed = self._memory.rows.any() and self._memory.conflict(latest) > limit
+        found = fit(self._equation, stretch, self._memory, self._theta, ROUNDS)
+        changed = found and found[0].contradicts(self._memory)
+        if found and changed:
+            found = fit(self._equation, stretch, self._nothing, found[1], ROUNDS)
+        self._fitted = len(stretch)
+        if found is None:
+            return
+        self._latest, self._theta = found
         if changed:
-            latest, theta = fit(self._equation, stretch, self._nothing, theta, ROUNDS)
             self._memory = self._nothing
-        self._latest, self._theta, self._fitted = latest, theta, len(stretch)
         self._publish()
         if changed:
             self.events.append(_describe(before, self.posterior))
         self._usual = None
-        if self._certain or (self.usable and len(stretch) >= CHECK_EVERY):
-            self._usual = watch.usual(self._equation, stretch, self.posterior.mean, self._theta)
+        # A model that is still in doubt misses for that reason, which says nothing of the plant.
+        mean, std = self.posterior.mean, self.posterior.std
+        settled = self.usable and (np.abs(mean) >= SUPPORT * std)[mean != 0].all()
+        if self._certain or (settled and len(stretch) >= CHECK_EVERY):
+            self._usual = watch.usual(self._equation, stretch, mean, self._theta)
 
     def _publish(self) -> None:
         evidence, free = self._memory + self._latest, self._equation.free

@@ -57,6 +57,11 @@ class Weights:
         X *= np.sqrt(inverse)
         return X
 
+    def only_noise(self, theta: Array) -> bool:
+        """Whether sensor noise accounts for the residual of θ in the widest rows."""
+        self.rows_at(theta)
+        return bool(self._other[self._rows.wide].mean() < 0.3)
+
     def spurious(self) -> Array:
         """Return the noise's part of each band's Gram matrix, for the latest `rows_at`."""
         return self.noise.gram(*self._mixing, self._noisy)
