@@ -24,9 +24,3 @@ def predicted_input(A: Matrix, B: Array, K: Array, x: Array, dt: float) -> Array
             break
     effect = K @ solved
     return np.linalg.solve(np.eye(len(K)) - effect[:, 1:], effect[:, 0] / step)
-
-
-def held_gain(A: Matrix, B: Array, K: Array, dt: float) -> Array:
-    """Return the matrix G, shape (m, n), for which `predicted_input` is −Gx."""
-    ahead = factorize(A, (1 + 1e-8) / dt).solve(K.T, transpose=True).T / -dt  # K M⁻¹
-    return np.linalg.solve(np.eye(len(K)) + dt * ahead @ B, ahead)

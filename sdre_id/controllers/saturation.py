@@ -82,6 +82,7 @@ class Saturation:
         # The Riccati value falls at the rate of the running cost, so their ratio is a time.
         settling = max(value / running / horizon.dt, 0.0) if running else 0.0
         stalled = self._progress.stalled(value, max(PATIENCE, settling))
+        least = self._progress.least
         if self.method == "predictive":
             # Braking with a fraction of the force takes the square root of that ratio longer.
             delay = (wanted @ R @ wanted / effort) ** 0.25 if effort else 1.0
@@ -91,7 +92,7 @@ class Saturation:
                 events.append(NO_PLAN)
             else:
                 u = self.plan.inputs[0].copy()
-                stalled = stalled and (horizon.P is None or self.plan.value > 0.9 * value)
+                stalled = stalled and (horizon.P is None or self.plan.value > 0.9 * least)
         if stalled:
             events.append(TOO_TIGHT)
         return u

@@ -168,7 +168,7 @@ class SDREController:
         if steady is None:
             A, B = self.model.matrices(x)
         else:
-            A, B = error_matrix(self.model, steady, x), self.model.B(x)
+            A, B = error_matrix(self.model, x, steady.x, steady.u), self.model.B(x)
         try:
             return A, B, self._solve(A, B, x)
         except RiccatiError as error:

@@ -1,16 +1,18 @@
 """The cost, input limits, steady states and optimal inputs."""
 
-from .adjoint import Shooting, Trajectory
+from .adjoint import Policy, Shooting, Trajectory
 from .cost import Cost
 from .limits import Limits, input_limits, open_limits
+from .linearisation import error_matrix
 from .predictive import Horizon, Plan
-from .steady import SteadyState, error_matrix, steady_state
+from .steady import SteadyState, steady_state
 
 __all__ = [
     "Cost",
     "Horizon",
     "Limits",
     "Plan",
+    "Policy",
     "Shooting",
     "SteadyState",
     "Trajectory",

@@ -1,117 +1,156 @@
-"""The inputs that minimise a whole run's cost, by adjoint gradients."""
+"""The inputs that minimise a whole run's cost, by adjoint sweeps.
 
+A sweep backwards through a run carries the adjoint λ = ∂J/∂x, which gives the exact gradient. It
+also carries the Gauss-Newton curvature S ≈ ∂²J/∂x², which turns that gradient into a step and a
+feedback for each input (iterative LQR, with limits as in Tassa, Mansard and Todorov). The feedback
+keeps an unstable model near the run while the step is tried. S lives on a small basis, so a sweep
+is linear in n; a poor basis slows the iteration and doesn't move its end.
+"""
+
+import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
 
 from ..checks import Array
 from ..errors import ConvergenceError
-from ..integrators import implicit_euler
 from ..linalg import factorize
 from ..models import Model
 from .cost import Cost
 from .limits import Limits
+from .quadratic import minimise_quadratic
 
-Scheme = tuple[tuple[float, float], ...]
-"""A time step as implicit Euler stages (a, γ): z ← y with y = x + a (z − x) + γ dt f(y, u)."""
+Scheme = tuple[tuple[float, float, float], ...]
+"""A time step from x as implicit Euler stages (a, γ, c), each at the fraction c of the step.
 
-IMPLICIT_EULER: Scheme = ((0.0, 1.0),)
+A stage replaces z by the y with y = x + a (z − x) + γ dt f(y, u).
+"""
+
+IMPLICIT_EULER: Scheme = ((0.0, 1.0, 1.0),)
 _GAMMA = 1 - math.sqrt(0.5)
-SECOND_ORDER: Scheme = ((0.0, _GAMMA), (1 / _GAMMA - 1, _GAMMA))
+SECOND_ORDER: Scheme = ((0.0, _GAMMA, _GAMMA), (1 / _GAMMA - 1, _GAMMA, 1.0))
 """Alexander's L-stable method."""
+
+BASIS = 64
 
 
 @dataclass(frozen=True)
 class Trajectory:
-    """A run: `states` (T + 1, n), `inputs` (T, m), each step's `stages` (T, s, n), and its cost."""
+    """A run: `states` (T + 1, n), `inputs` (T, m), and its `cost`."""
 
     states: Array
     inputs: Array
-    stages: Array
     cost: float
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The law u_k = ū_k + α d_k − K_k Wᵀ (x − x̄_k) around the run (x̄, ū).
+
+    The `changes` d have shape (T, m), the `gains` K (T, m, r) and the `basis` W (n, r). With α = 1
+    the cost is expected to fall by `promise`.
+    """
+
+    run: Trajectory
+    changes: Array
+    gains: Array
+    basis: Array
+    promise: float
+
+    def __call__(self, k: int, x: Array, alpha: float = 0.0) -> Array:
+        """Return the input of step k, shape (m,), at the state x, shape (n,)."""
+        feedback = self.gains[k] @ ((x - self.run.states[k]) @ self.basis)
+        return self.run.inputs[k] + alpha * self.changes[k] - feedback
 
 
 @dataclass(frozen=True)
 class Shooting:
     """The cost J = Σ dt (eᵀQe + uᵀRu), with e = x_{k+1} − target, as a function of the inputs.
 
-    An unstable model makes J far too sensitive to early inputs. So the unknowns are the v_k in
-
-        u_k = clip(v_k − K_k (x_k − x̄_k)),
-
-    where x̄ is a reference run and the K_k, shape (T, m, n), stabilise it. Every input sequence can
-    be written this way, and with LQR gains on a linear model the Hessian in v is just 2 dt R.
+    `advance(x, u)` gives the runs. Their derivatives are those of `scheme` on the `model`.
     """
 
+    advance: Callable[[Array, Array], Array]
     model: Model
+    scheme: Scheme
     cost: Cost
     target: Array
     limits: Limits
     dt: float
-    scheme: Scheme
 
     def run(self, x0: Array, steps: int, law: Callable[[int, Array], Array]) -> Trajectory:
         """Return the run from x0, shape (n,), under the inputs `law(k, x)`, clipped."""
         states, inputs = np.tile(x0, (steps + 1, 1)), np.empty((steps, len(self.limits[0])))
-        stages, total = np.empty((steps, len(self.scheme), len(x0))), 0.0
+        total = 0.0
         for k in range(steps):
-            x = z = states[k]
-            u = inputs[k] = law(k, x).clip(*self.limits)
-            for i, (a, gamma) in enumerate(self.scheme):
-                z = implicit_euler(self.model, x + a * (z - x), u, gamma * self.dt, rtol=1e-10).x
-                stages[k, i] = z
-            states[k + 1] = z
-            total += self.dt * self.cost(z, u, self.target)
-        return Trajectory(states, inputs, stages, total)
+            inputs[k] = law(k, states[k]).clip(*self.limits)
+            states[k + 1] = self.advance(states[k], inputs[k])
+            total += self.dt * self.cost(states[k + 1], inputs[k], self.target)
+            if not total < 1e100:
+                raise ConvergenceError("The model blew up.")
+        return Trajectory(states, inputs, total)
 
-    def gradient(self, run: Trajectory, gains: Array, clipped: Array) -> Array:
-        """Return ∂J/∂u_k, shape (T, m), with the later feedback at work where it is not `clipped`.
+    def adjoint_step(self, x: Array, u: Array, x_next: Array, Y: Array) -> tuple[Array, Array]:
+        """Return (∂x_next/∂x)ᵀY, shape (n, k), and (∂x_next/∂u)ᵀY, shape (m, k), for Y (n, k)."""
+        by_state, by_input = np.zeros_like(Y), np.zeros((len(u), Y.shape[1]))
+        for a, gamma, c in reversed(self.scheme):
+            z, rate = x + c * (x_next - x), 1 / (gamma * self.dt)
+            solved = -factorize(self.model.jacobian(z, u), rate).solve(Y, transpose=True)
+            by_input += self.model.B(z).T @ solved
+            by_state += (1 - a) * rate * solved
+            Y = a * rate * solved
+        return by_state, by_input
 
-        One sweep backwards carries the adjoint λ = ∂J/∂x, at one transposed solve for each stage.
-        """
-        result, adjoint = np.empty_like(run.inputs), np.zeros(run.states.shape[1])
-        for k in reversed(range(len(result))):
-            u = run.inputs[k]
-            by_state, by_input = self.cost.gradient(run.states[k + 1], u, self.target)
-            carried, adjoint, result[k] = adjoint + self.dt * by_state, 0, self.dt * by_input
-            for z, (a, gamma) in zip(run.stages[k, ::-1], self.scheme[::-1], strict=True):
-                reach = gamma * self.dt
-                scaled = -factorize(self.model.jacobian(z, u), 1 / reach).solve(carried, True)
-                result[k] += scaled @ self.model.B(z)
-                carried, adjoint = a / reach * scaled, adjoint + (1 - a) / reach * scaled
-            adjoint -= np.where(clipped[k], 0, result[k]) @ gains[k]
-        return result
+    def sweep(self, run: Trajectory, damping: float = 0.0) -> Policy:
+        """Return the best law around a run, with R·`damping` more curvature in each input."""
+        W, (T, m), (low, high) = self._basis(run), run.inputs.shape, self.limits
+        r = W.shape[1]
+        changes, gains, promise = np.zeros((T, m)), np.zeros((T, m, r)), 0.0
+        adjoint, S, weight = np.zeros(len(W)), np.zeros((r, r)), None
+        for k in reversed(range(T)):
+            x, u, x_next = run.states[k], run.inputs[k], run.states[k + 1]
+            Q, R = self.cost.at(x_next)
+            if Q is not weight:
+                weight, projected = Q, 2 * self.dt * W.T @ (Q @ W)
+            from_state, from_input = self.cost.gradient(x_next, u, self.target)
+            both = np.column_stack([adjoint + self.dt * from_state, W])
+            by_state, by_input = self.adjoint_step(x, u, x_next, both)
+            A, B, S = by_state[:, 1:].T @ W, by_input[:, 1:].T, S + projected
+            g, G = by_input[:, 0] + self.dt * from_input, B.T @ S @ A
+            H = 2 * self.dt * (1 + damping) * R + B.T @ S @ B
+            d = changes[k] = minimise_quadratic(H, g, np.eye(m), low - u, high - u)
+            # An input that rests on a limit can't give feedback.
+            free = np.minimum(u + d - low, high - u - d) > 1e-9 * (np.abs(u) + np.abs(d))
+            K = gains[k]
+            K[free] = np.linalg.solve(H[free][:, free], G[free])
+            adjoint = by_state[:, 0] + W @ (d @ G)
+            S = A.T @ S @ A - G.T @ K
+            S = (S + S.T) / 2
+            promise -= d @ (g + H @ d / 2)
+        return Policy(run, changes, gains, W, promise)
 
-    def improve(self, run: Trajectory, gains: Array, iterations: int) -> Trajectory:
-        """Return a run that costs no more, after some L-BFGS-B iterations around this one."""
-        low, high = (np.broadcast_to(bound, run.inputs.shape) for bound in self.limits)
-        # An input at its limit can't give feedback in both directions, so it gives none.
-        gains = gains * ((low < run.inputs) & (run.inputs < high))[..., None]
-        unit = np.sqrt(run.cost / (2 * self.dt * self.cost.at(run.states[0])[1].diagonal()))
-        best = run
+    def improve(self, policy: Policy) -> tuple[Trajectory, float]:
+        """Return a cheaper run and the α that gave it, or the policy's own run and 0."""
+        run = policy.run
+        for alpha in (1, 0.5, 0.2, 0.05):
+            with contextlib.suppress(ConvergenceError):
+                trial = self.run(run.states[0], len(run.inputs), partial(policy, alpha=alpha))
+                if run.cost - trial.cost > 0.05 * alpha * policy.promise:
+                    return trial, alpha
+        return run, 0.0
 
-        def objective(w: Array) -> tuple[float, Array]:
-            nonlocal best
-            v = (run.inputs + unit * w.reshape(run.inputs.shape)).clip(low, high)
-
-            def law(k: int, x: Array) -> Array:
-                return v[k] - gains[k] @ (x - run.states[k])
-
-            try:
-                trial = self.run(run.states[0], len(v), law) if w.any() else run
-                clipped = ((trial.inputs == low) | (trial.inputs == high)) & (trial.inputs != v)
-                slope = np.where(clipped, 0, self.gradient(trial, gains, clipped))
-            except (ConvergenceError, np.linalg.LinAlgError):
-                return 3.0, 0 * w  # the model blew up, so the line search must go back
-            best = min(best, trial, key=lambda candidate: candidate.cost)
-            # The logarithm keeps a step too far on an unstable model from stalling the search.
-            return math.log(trial.cost / run.cost), (unit * slope).ravel() / trial.cost
-
-        bounds = Bounds(*(((bound - run.inputs) / unit).ravel() for bound in (low, high)))
-        options = {"maxfun": iterations, "ftol": 1e-8, "gtol": 1e-7, "maxcor": 30}
-        start = np.zeros(run.inputs.size)
-        minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-        return best
+    def _basis(self, run: Trajectory) -> Array:
+        """Return orthonormal directions, shape (n, r): where inputs lead, and where the run goes."""
+        (T, m), n = run.inputs.shape, run.states.shape[1]
+        if n <= BASIS:
+            return np.eye(n)
+        W, block = np.empty((n, 0)), self.model.B(run.states[0])
+        for k in np.linspace(0, T - 1, 1 + BASIS // 2 // m).astype(int):
+            J = self.model.jacobian(run.states[k + 1], run.inputs[k])
+            W = np.linalg.qr(np.hstack([W, factorize(J, 1 / self.dt).solve(block)]))[0]
+            block = W[:, -m:]
+        visited = run.states[np.unique(np.geomspace(1, T, BASIS // 2).astype(int))]
+        return np.linalg.qr(np.hstack([W, visited.T]))[0]

@@ -33,3 +33,11 @@ def input_limits(limits: Any, inputs: int) -> Limits | None:
 def open_limits(inputs: int) -> Limits:
     """Return bounds, each of shape (m,), that no input reaches."""
     return np.full(inputs, -np.inf), np.full(inputs, np.inf)
+
+
+def narrowed(limits: Limits, share: float) -> Limits:
+    """Return limits moved inwards by a share of their range, or of their size if a side is open."""
+    low, high = limits
+    sizes = np.abs(np.nan_to_num(limits, posinf=0, neginf=0)).sum(axis=0)
+    margin = share * np.where(np.isfinite(high - low), high - low, sizes)
+    return low + margin, high - margin

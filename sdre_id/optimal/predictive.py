@@ -103,7 +103,7 @@ class Horizon:
         """Return the best plan for the model as linearised along `plan`."""
         (count, m), durations = plan.inputs.shape, self.dt * plan.lengths
         means, end = self._responses(x, plan)
-        value = np.zeros((1 + count * m,) * 2) if self.P is None else end.T @ (self.P @ end)
+        value = _quadratic_form(self.P, end)
         cost = value.copy()
         for h, mean in zip(durations, means, strict=True):
             cost[: len(mean.T), : len(mean.T)] += h * (mean.T @ (self.Q @ mean))
@@ -133,3 +133,18 @@ class Horizon:
             known += (mean - known) / theta
             means.append(mean)
         return means, error
+
+
+def _quadratic_form(P: Any, X: Array) -> Array:
+    """Return XᵀPX, shape (k, k), for X of shape (n, k)."""
+    if P is None:
+        return np.zeros((X.shape[1],) * 2)
+    if isinstance(P, np.ndarray):
+        return X.T @ (P @ X)
+    # Each product with an operator costs a gain, and little of X outlasts a stiff horizon.
+    gram = X.T @ X
+    sizes = np.sqrt(gram.diagonal()) + 1e-300
+    values, vectors = np.linalg.eigh(gram / sizes / sizes[:, None])
+    vectors = vectors[:, values >= 1e-6 * values[-1]]
+    basis, mixing = X @ (vectors / sizes[:, None]), vectors.T * sizes
+    return mixing.T @ (basis.T @ (P @ basis)) @ mixing

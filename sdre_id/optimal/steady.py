@@ -1,7 +1,8 @@
-"""Steady states f(x, u) = 0 on or near a target, and the dynamics around them."""
+"""Steady states f(x, u) = 0 on or near a target."""
 
 import contextlib
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import linalg
@@ -11,7 +12,8 @@ from ..checks import Array, Matrix
 from ..errors import ConvergenceError
 from ..linalg import factorize
 from ..models import Model
-from .limits import Limits
+from .limits import Limits, narrowed
+from .linearisation import is_unstable
 from .quadratic import minimise_quadratic
 
 HELD, MISSED = 3e-3, 1e-2
@@ -21,7 +23,10 @@ In between, the answer moves from the closest steady state to the cheapest. A ju
 input chatter while an estimated model is near the border.
 """
 
-ITERATIONS = 60
+RESERVE = 0.05
+"""The share of each input's range that an unstable cheapest steady state leaves for feedback."""
+
+ITERATIONS = 40
 DENSE_UP_TO = 400
 
 
@@ -60,12 +65,23 @@ def steady_state(
     the limits. Gauss-Newton steps look for it from `start`, from the target and from the origin.
     `dt` sets the time scale against which a mode counts as an integrator.
     """
+    search = partial(_iterate, model, target, Q, R, dt, tolerance)
     idle = np.zeros(len(R)).clip(*limits)
     starts = [SteadyState(target, idle)] + [SteadyState(0 * target, idle)] * bool(target.any())
     for first in starts if start is None else [start, *starts]:
         with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
-            return _iterate(model, target, Q, R, limits, dt, first, tolerance)
+            found = search(limits, first)
+            if not found.holds_target and _needs_reserve(model, found, limits, dt):
+                with contextlib.suppress(np.linalg.LinAlgError):
+                    return search(narrowed(limits, RESERVE), found)
+            return found
     raise ConvergenceError("No steady state was found within the limits.")
+
+
+def _needs_reserve(model: Model, found: SteadyState, limits: Limits, dt: float) -> bool:
+    if (found.u == found.u.clip(*narrowed(limits, RESERVE))).all():
+        return False
+    return is_unstable(model.jacobian(found.x, found.u), model.B(found.x), dt)
 
 
 def _iterate(
@@ -73,10 +89,10 @@ def _iterate(
     target: Array,
     Q: Matrix,
     R: Array,
-    limits: Limits,
     dt: float,
-    start: SteadyState,
     tolerance: float,
+    limits: Limits,
+    start: SteadyState,
 ) -> SteadyState:
     n, (low, high) = len(target), limits
     point, target_size = np.concatenate([start.x, start.u]), np.sqrt(target @ (Q @ target))
@@ -147,15 +163,3 @@ def _choose(
     miss = near / max(size, far) if near else 0.0
     share = min(max((miss - HELD) / (MISSED - HELD), 0.0), 1.0)
     return closest + share * (cheapest - closest), float(miss)
-
-
-def error_matrix(model: Model, steady: SteadyState, x: Array) -> Matrix:
-    """Return Ã, shape (n, n), with e' = Ã e + B(x) (u − u_s) for the error e = x − x_s.
-
-    It is the mean of the Jacobian between x_s and x. Two Gauss points make that exact for
-    polynomials up to the fourth degree; close to x_s one point is as good.
-    """
-    middle, half = (x + steady.x) / 2, (x - steady.x) / (2 * np.sqrt(3))
-    if np.abs(half).max() <= 1e-4 * np.abs(steady.x).max():
-        return model.jacobian(middle, steady.u)
-    return (model.jacobian(middle - half, steady.u) + model.jacobian(middle + half, steady.u)) / 2
