@@ -183,7 +183,7 @@ print("Exercise 2 is right.")
 # %%
 def experiment():
     # BEGIN SOLUTION
-    # Separate the columns: z³ − ¾z is extreme at z = ½ and z = 1, and z = ½ has the weaker signal.
+    # μ₂ = (F(1) − 2 F(½)) / ¾. The noise of F(½) counts double, so measure there twice as often.
     return np.array([0.5] * 7 + [1.0] * 3)
     # END SOLUTION
 

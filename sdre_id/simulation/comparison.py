@@ -87,29 +87,42 @@ def sweep(
         jobs += [partial(trials.optimum, problem)] * bool(optimum)
         jobs += [partial(trials.run, problem, controller) for controller in named.values()]
 
-    comparison, best = Comparison(), trials.Outcome()
+    comparison, best = Comparison(), None
     slots = [(case, name) for case in cases for name in [None] * bool(optimum) + list(named)]
     finished = trials.outcomes(jobs, executor)
     try:
-        for (case, name), outcome in zip(
-            progress_bar(slots, "runs", progress), finished, strict=True
-        ):
+        for case, name in progress_bar(slots, "runs", progress):
             if name is None:
-                best = outcome
-                if best.failure:
-                    comparison.notes.append(f"No optimum, so no gap: {best.failure}")
-                elif best.result is not None:
-                    comparison.notes += [sentence for _, sentence in best.result.events]
-                continue
-            if outcome.result is not None:
-                outcome.result.controller = name
-            comparison.trials.append(Trial(name, dict(case), **vars(outcome), optimum=best.cost))
+                best = _note_optimum(comparison, next(finished))
+            else:
+                _note_trial(comparison, name, dict(case), next(finished), best)
     except KeyboardInterrupt as interrupt:
         interrupt.result = comparison  # type: ignore[attr-defined]
         raise
     finally:
         finished.close()
     return comparison
+
+
+def _note_optimum(comparison: Comparison, outcome: trials.Outcome) -> float | None:
+    if outcome.failure:
+        comparison.notes.append(f"No optimum, so no gap: {outcome.failure}")
+    elif outcome.result is not None:
+        comparison.notes += [sentence for _, sentence in outcome.result.events]
+    return outcome.cost
+
+
+def _note_trial(
+    comparison: Comparison, name: str, case: dict, run: trials.Outcome, best: float | None
+) -> None:
+    if run.result is not None:
+        run.result.controller = name
+    if run.own_target:
+        comparison.notes.append(f"The cost of {name} is measured from its own target.")
+        best = None  # which is that of another task
+    comparison.trials.append(
+        Trial(name, case, run.cost, run.result, run.samples, run.failure, best)
+    )
 
 
 def _named(controllers: Any) -> dict[str, Any]:

@@ -22,6 +22,7 @@ class Outcome:
     result: Result | None = None
     samples: int | None = None
     failure: str | None = None
+    own_target: bool = False
 
 
 Job = Callable[[], Outcome]
@@ -46,7 +47,10 @@ def run(problem: Problem, controller: Any) -> Outcome:
     # The last transition is never shown to the controller.
     learnt_from = max(len(result.inputs) - 1, 0) if hasattr(controller, "posterior") else 0
     samples = getattr(controller, "training_samples", 0) + learnt_from
-    return Outcome(None if result.failure else result.cost, result, samples, result.failure)
+    target = 0 if problem.target is None else problem.target
+    own_target = result.targets is not None and bool((result.targets != target).any())
+    cost = None if result.failure else result.cost
+    return Outcome(cost, result, samples, result.failure, own_target)
 
 
 def optimum(problem: Problem) -> Outcome:

@@ -94,6 +94,13 @@ def test_the_gap_is_measured_from_the_discrete_riccati_optimum(make):
     assert f"{np.mean([trial.gap for trial in comparison.trials]):+.2%}" in str(comparison)
 
 
+def test_a_controller_with_its_own_target_gets_no_gap(make):
+    controllers = {"own": partial(SDREController.from_problem, target=1), "same": SDREController}
+    comparison = compare(make().replace(target=0.5), controllers)
+    assert [trial.gap is None for trial in comparison.trials] == [True, False]
+    assert "own is measured from its own target" in str(comparison)
+
+
 def test_samples_of_earlier_training_count(make):
     trained = Constant(0)
     trained.training_samples = 50_000

@@ -100,7 +100,7 @@ def test_ode_shows_its_estimates_target_and_finite_limits():
     ]
     np.testing.assert_array_equal(drawn["phase portrait"].lines[0].get_xydata(), states)
     assert [line.get_ydata()[0] for line in drawn["input u"].lines] == [1, 2]
-    assert {"target", "limit", "observer"} <= set(texts(figure))
+    assert {"target", "limit", "observer's estimate, or its error"} <= set(texts(figure))
 
 
 def test_pde_shows_its_estimate_and_target():

@@ -128,7 +128,7 @@ def _keys(figure: Figure, runs: list[Run]) -> list[tuple[str, dict[str, Any]]]:
     keys = {
         " or ".join(["true value"] * learnt + ["target"] * aimed): REFERENCE,
         "limit": LIMIT,
-        "observer": ESTIMATE | {"color": "0.3"},
+        "observer's estimate, or its error": ESTIMATE | {"color": "0.3"},
     }
     entries = [(label, style) for label, style in keys.items() if style["linestyle"] in styles]
     if learnt:
