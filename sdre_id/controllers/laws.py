@@ -1,6 +1,7 @@
 """From a gain to an input."""
 
 import numpy as np
+from scipy.linalg.lapack import dgesv
 
 from ..checks import Array, Matrix
 from ..linalg import factorize
@@ -9,10 +10,15 @@ from ..linalg import factorize
 def predicted_input(A: Matrix, B: Array, K: Array, x: Array, dt: float) -> Array:
     """Return u = −K x̂, shape (m,), where x̂ = (I − dt (A − BK))⁻¹ x predicts the next state.
 
-    Holding −Kx over a step overshoots when control is cheap; this law doesn't. With
-    M = I − dt A the prediction is M⁻¹x + dt M⁻¹B u, so one banded solve gives u.
+    Holding −Kx over a step overshoots when control is cheap; this law doesn't. If A is
+    sparse, A − BK is not. But with M = I − dt A the prediction is M⁻¹x + dt M⁻¹B u, so one
+    banded solve gives u.
     """
-    both = np.column_stack([x, B])
+    if isinstance(A, np.ndarray):
+        closed = B.dot(K) - A
+        closed.flat[:: len(x) + 1] += 1 / dt
+        return K.dot(dgesv(closed, x)[2]) * (-1 / dt)
+    both = np.concatenate([x[None], B.T]).T
     # M is singular if A has the eigenvalue 1/dt, although the law is smooth there. A nudge of dt
     # steps past it, at an error of that relative size.
     for step in (dt, dt * (1 + 1e-8)):
@@ -23,4 +29,4 @@ def predicted_input(A: Matrix, B: Array, K: Array, x: Array, dt: float) -> Array
         if np.abs(solved).max() <= 1e9 * step * np.abs(both).max():
             break
     effect = K @ solved
-    return np.linalg.solve(np.eye(len(K)) - effect[:, 1:], effect[:, 0] / step)
+    return dgesv(np.eye(len(K)) - effect[:, 1:], effect[:, 0] / step)[2]

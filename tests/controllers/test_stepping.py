@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 from sdre_id import (
     LQRController,
@@ -15,7 +16,8 @@ from sdre_id import (
     problems,
     simulate,
 )
-from sdre_id.controllers.laws import integrator_gain, predicted_input
+from sdre_id.controllers.bootstrap import integrator_gain
+from sdre_id.controllers.laws import predicted_input
 
 PROBLEM = problems.burgers(61)
 TRUTH = PROBLEM.model.coefficients
@@ -30,14 +32,14 @@ def run(controller, x, steps, problem=PROBLEM):
     return x, np.array(inputs)
 
 
-@given(st.integers(0, 2**32), st.booleans())
-def test_the_predicted_law_is_its_formula(seed, singular):
+@given(st.integers(0, 2**32), st.booleans(), st.sampled_from([np.array, sparse.dia_array]))
+def test_the_predicted_law_is_its_formula(seed, singular, form):
     random = np.random.default_rng(seed)
     A, B, x = np.triu(random.normal(size=(5, 5))), random.normal(size=(5, 2)), random.normal(size=5)
     A[2, 2] = 4 if singular else 1
     K = lqr_gain(A, B, 1, 1)
     expected = -K @ np.linalg.solve(np.eye(5) - 0.25 * (A - B @ K), x)
-    np.testing.assert_allclose(predicted_input(A, B, K, x, 0.25), expected, 1e-5, 1e-6)
+    np.testing.assert_allclose(predicted_input(form(A), B, K, x, 0.25), expected, 1e-5, 1e-6)
 
 
 @given(st.integers(0, 2**32))
