@@ -63,6 +63,19 @@ def test_a_users_system_serves_as_model_plant_and_sampled_block():
     np.testing.assert_allclose(response.states.T, wanted.states, atol=1e-7)
 
 
+def test_python_controls_own_integrator_gives_the_same_loop():
+    problem = problems.pendulum().replace(x0=[2, 0], dt=0.05, t_end=2)
+    controller = SDREController.from_problem(problem)
+    block, plant, states = interop.system(controller), pendulum(), [problem.x0]
+    for _ in range(problem.steps):
+        held = np.repeat(block.output(0, [], states[-1]), 2)
+        step = ct.input_output_response(
+            plant, [0, 0.05], held, states[-1], solve_ivp_kwargs={"rtol": 1e-11, "atol": 1e-13}
+        )
+        states.append(step.states[:, -1])
+    np.testing.assert_allclose(states, simulate(problem, controller).states, rtol=0, atol=1e-9)
+
+
 def test_a_linear_loop_agrees_with_python_controls_own_sampling_and_gain():
     problem = Problem(
         interop.model(LINEAR), x0=[1, 0], R=1, dt=0.1, t_end=3, plant=interop.plant(LINEAR)
