@@ -87,7 +87,7 @@ class Saturation:
             # Braking with a fraction of the force takes the square root of that ratio longer.
             delay = (wanted @ R @ wanted / effort) ** 0.25 if effort else 1.0
             steps = max(TIME_CONSTANTS * settling * delay, SHORTEST)
-            self.plan = self._planned(x, u, horizon, min(steps, self._longest))
+            self.plan = self._planned(x, horizon, min(steps, self._longest))
             if self.plan is None:
                 events.append(NO_PLAN)
             else:
@@ -97,17 +97,19 @@ class Saturation:
             events.append(TOO_TIGHT)
         return u
 
-    def _planned(self, x: Array, u: Array, horizon: Horizon, steps: float) -> Plan | None:
+    def _planned(self, x: Array, horizon: Horizon, steps: float) -> Plan | None:
         """Return the best plan, over a shorter horizon if the model is too wild for this one."""
-        guess = Plan.resting(x, u, steps) if self.plan is None else self.plan.shifted(steps)
+        last = self.plan
         self._longest = min(1.05 * self._longest, LONGEST)
         while True:
             with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+                guess = horizon.clipped(x, steps) if last is None else last.shifted(steps)
                 return horizon.solve(x, guess)
-            if steps <= 1:
+            if last is None and steps <= 1:
                 return None
-            steps = self._longest = max(steps / 3, 1.0)
-            guess = Plan.resting(x, u, steps)
+            if last is None:
+                steps = self._longest = max(steps / 2, 1.0)
+            last = None
 
     def state(self) -> dict[str, Any]:
         """Return the memory, for `restore`."""

@@ -184,14 +184,15 @@ class SDREController:
         return SteadyState(np.zeros(self.model.states or 0), np.zeros(self.model.inputs))
 
     def _within_limits(self, u: Array, x: Array) -> Array:
-        assert self.limits is not None
+        assert self.limits is not None and self.gain is not None
         saturated = bool((u < self.limits[0]).any() or (u > self.limits[1]).any())
         self.diagnostics["saturated"] = float(saturated)
         if not saturated:
             self._at_limits.free()
             return u
         steady = self.steady_state or self._origin()
-        horizon = Horizon(self.model, steady, *self.cost.at(x), self._P, self.limits, self.dt)
+        Q, R = self.cost.at(x)
+        horizon = Horizon(self.model, steady, Q, R, self.gain, self._P, self.limits, self.dt)
         return self._at_limits.input(u, x, horizon, self.events)
 
     def _solve(self, A: Matrix, B: Array, x: Array) -> Array:

@@ -143,7 +143,7 @@ class Shooting:
         return run, 0.0
 
     def _basis(self, run: Trajectory) -> Array:
-        """Return orthonormal directions, shape (n, r): where inputs lead, and where the run goes."""
+        """Return orthonormal directions, shape (n, r), in which inputs and the run go."""
         (T, m), n = run.inputs.shape, run.states.shape[1]
         if n <= BASIS:
             return np.eye(n)

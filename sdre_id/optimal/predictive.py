@@ -42,12 +42,6 @@ class Plan:
     inputs: Array
     value: float = np.inf
 
-    @classmethod
-    def resting(cls, x: Array, u: Array, steps: float) -> "Plan":
-        """Return a first guess over `steps` steps, in which x (n,) and u (m,) stay as they are."""
-        lengths = _lengths(steps)
-        return cls(lengths, np.tile(x, (len(lengths), 1)), np.tile(u, (len(lengths), 1)))
-
     def shifted(self, steps: float) -> "Plan":
         """Return this plan as seen one step later, over a horizon of `steps` steps."""
         lengths = _lengths(steps)
@@ -68,15 +62,33 @@ def _lengths(steps: float) -> Array:
 
 @dataclass(frozen=True)
 class Horizon:
-    """The problem that a plan solves. P needs only `P @ v`; None leaves the end without a cost."""
+    """The problem that a plan solves.
+
+    K (m, n) and P are the Riccati gain and value. P needs only `P @ v`; None means no final cost.
+    """
 
     model: Model
     steady: SteadyState
     Q: Matrix
     R: Array
+    K: Array
     P: Any
     limits: Limits
     dt: float
+
+    def clipped(self, x: Array, steps: float) -> Plan:
+        """Return a first guess over `steps` steps: where the clipped Riccati law leads from x."""
+        model, steady, lengths = self.model, self.steady, _lengths(steps)
+        states, inputs = [], []
+        for s in lengths:
+            sides = np.column_stack([model.f(x, steady.u), model.B(x)])
+            moves = -factorize(model.jacobian(x, steady.u), 2 / (s + 1) / self.dt).solve(sides)
+            idle, effect = x + moves[:, 0], moves[:, 1:]
+            v = np.linalg.solve(np.eye(len(self.K)) + self.K @ effect, self.K @ (steady.x - idle))
+            inputs.append((steady.u + v).clip(*self.limits))
+            states.append(idle + effect @ (inputs[-1] - steady.u))
+            x = x + (states[-1] - x) * 2 * s / (s + 1)
+        return Plan(lengths, np.array(states), np.array(inputs))
 
     def solve(self, x: Array, plan: Plan) -> Plan:
         """Return the best plan from x, shape (n,), by Gauss-Newton steps from `plan`.
