@@ -18,7 +18,7 @@ def _published(name: str, bound: float, *, limits: Any = None, **options: Any) -
     return ProblemTask(problem, limits=(-bound, bound) if limits is None else limits, name=name)
 
 
-# An agent needs bounded actions. Each bound is about twice the largest input of SDRE feedback.
+# An agent needs bounded actions. Each bound leaves room for the largest input of SDRE feedback.
 TASKS: dict[str, tuple[str, Callable[..., Task]]] = {
     "kuramoto_sivashinsky": ("KuramotoSivashinsky", KuramotoSivashinsky),
     "navier_stokes": ("NavierStokes", NavierStokes),

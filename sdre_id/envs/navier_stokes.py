@@ -21,6 +21,7 @@ class NavierStokes(Task):
     """
 
     name, shape, steps, dt = "navier_stokes", (POINTS, POINTS, 2), STEPS, 0.001
+    baseline_name = "replay of the reference"
 
     def __init__(
         self, *, speeds: Any = None, wall: str = "top", Q: float = 0.5 / POINTS**2, R: float = 0.005
@@ -40,8 +41,8 @@ class NavierStokes(Task):
         """Return the task as the paper's text states it, which is not how its tables were made."""
         return cls(speeds=3 - 5 * cls.dt * np.arange(STEPS), wall="bottom", Q=0.5)
 
-    def replay(self, k: int, x: Array) -> Array:
-        """The law that repeats the reference's wall speeds, for `run`. Shape (count, 1)."""
+    def baseline(self, k: int, x: Array) -> Array:
+        """Repeat the reference's wall speeds."""
         return np.full((len(x), 1), self.speeds[k])
 
     def start(self, rng: np.random.Generator, mu: Array) -> Array:

@@ -46,6 +46,7 @@ class Task(ABC):
     """The values that training draws from, shape (values, p). None stands for the whole range."""
     steps: int
     dt: float
+    baseline_name = "no control"
 
     @abstractmethod
     def start(self, rng: np.random.Generator, mu: Array) -> Array:
@@ -58,6 +59,10 @@ class Task(ABC):
     @abstractmethod
     def costs(self, k: int, x: Array, u: Array, x_next: Array) -> tuple[Array, Array]:
         """Return the state cost and the action cost of step k, each of shape (count,)."""
+
+    def baseline(self, k: int, x: Array) -> Array:
+        """The law that agents are compared with, for `run`. Shape (count, m)."""
+        return np.zeros((len(x), self.limits.shape[1]))
 
     def draw(self, rng: np.random.Generator, count: int, *, evaluation: bool = False) -> Array:
         """Return μ, shape (count, p): from the training values, or uniformly from the ranges."""
