@@ -23,15 +23,17 @@ class Evidence:
     Attributes:
         rows: The triangular factor of [X y], shape (q + 2, q + 2).
         sizes: The typical size of each term, and last that of x/Δt, shape (q + 1,).
+        energies: The sums of squares of the residual beyond noise, and of the change in x, (2,).
     """
 
     rows: Array
     sizes: Array
+    energies: Array
 
     @classmethod
     def none(cls, q: int) -> "Evidence":
         """Return the evidence of no data."""
-        return cls(np.zeros((q + 2, q + 2)), np.zeros(q + 1))
+        return cls(np.zeros((q + 2, q + 2)), np.zeros(q + 1), np.zeros(2))
 
     @property
     def from_data(self) -> bool:
@@ -39,18 +41,22 @@ class Evidence:
         return bool(self.sizes.any())
 
     def __add__(self, other: "Evidence") -> "Evidence":
-        return Evidence(triangle(self.rows, other.rows), np.maximum(self.sizes, other.sizes))
+        rows, sizes = triangle(self.rows, other.rows), np.maximum(self.sizes, other.sizes)
+        return Evidence(rows, sizes, self.energies + other.energies)
 
-    def with_prior(self) -> Array:
-        """Return the posterior's triangle under the default prior, shape (q + 2, q + 2)."""
-        return triangle(self.rows, prior_rows(widths(self.sizes), 0))
+    def with_prior(self, sizes: Array | float = 0.0) -> Array:
+        """Return the posterior's triangle, (q + 2, q + 2), under the default prior.
+
+        That prior follows the sizes of the terms, here or in `sizes`, whichever is larger.
+        """
+        return triangle(self.rows, prior_rows(widths(np.maximum(self.sizes, sizes)), 0))
 
     def contradicts(self, other: "Evidence") -> bool:
         """Whether the two estimates of μ differ far beyond chance. Each keeps its own tilt."""
         if not (self.rows.any() and other.rows.any()):
             return False
-        sizes = np.maximum(self.sizes, other.sizes)
-        first, second = (Evidence(e.rows, sizes).with_prior()[1:-1, 1:] for e in (self, other))
+        first = self.with_prior(other.sizes)[1:-1, 1:]
+        second = other.with_prior(self.sizes)[1:-1, 1:]
         return bool(triangle(first, second)[-1, -1] ** 2 > CONFLICT + 2 * len(first))
 
 

@@ -36,11 +36,10 @@ def fit(
     if (theta := rows.exact()) is not None:
         X = rows.at(theta, rows.single)
         X /= np.sqrt(rows.floor + 100 * (X[-1] ** 2).mean())
-        return _evidence(rows, _absolute(X.reshape(len(X), -1).T, theta)), theta
+        return _evidence(rows, _absolute(X.reshape(len(X), -1).T, theta), 0.0), theta
 
     if start is None and memory.rows.any():
-        scaled = Evidence(memory.rows, np.maximum(memory.sizes, rows.sizes))
-        start = np.append(rows.centre[:tilt], solve(scaled.with_prior())[0])
+        start = np.append(rows.centre[:tilt], solve(memory.with_prior(rows.sizes))[0])
     theta, ratio = rows.guess(start)
     weights = Weights(rows, theta)
     if start is not None and (
@@ -70,7 +69,7 @@ def fit(
     covariance += (COHERENCE * (1 + 2 / len(stretch))) ** 2 * other  # few rows hide more error
     covariance += _uncorrected(data[:, :-1], theta, tilt, bands.residual)
     whitened = lapack.dtrtrs(np.linalg.cholesky(covariance), data, lower=True)[0]
-    evidence = _evidence(rows, whitened)
+    evidence = _evidence(rows, whitened, weights.unexplained)
     # A plant at rest can show a first model, or a change. Seeing it again adds nothing but noise.
     return (
         (evidence, theta)
@@ -93,8 +92,9 @@ def _absolute(equations: Array, theta: Array) -> Array:
     return equations
 
 
-def _evidence(rows: Rows, data: Array) -> Evidence:
+def _evidence(rows: Rows, data: Array, unexplained: float) -> Evidence:
     """Return what the equations say of (a, μ), whatever the other parameters are."""
     tilt, prior = rows.equation.tilt, np.zeros(2 * data.shape[1:])
     prior[:tilt] = prior_rows(rows.deviations, rows.centre)[:tilt]
-    return Evidence(triangle(data, prior)[tilt:, tilt:], rows.sizes)
+    energies = np.array([unexplained, (rows.sums[0, 0][rows.broad] ** 2).sum()])
+    return Evidence(triangle(data, prior)[tilt:, tilt:], rows.sizes, energies)

@@ -27,6 +27,7 @@ class Posterior:
         covariance: Its covariance, shape (p, p). A known coefficient has zeros here.
         std: Its standard deviations, shape (p,).
         active: The names of the terms that the data support, and of known terms that aren't zero.
+        unexplained: The size of what neither the terms nor sensor noise explain, relative to x'.
         skipped: The number of frames of a recording that were left out for a missing value.
     """
 
@@ -37,10 +38,12 @@ class Posterior:
         covariance: ArrayLike,
         *,
         active: Iterable[str] | None = None,
+        unexplained: float = 0.0,
         skipped: int = 0,
     ) -> None:
         p = len(library)
-        self.library, self.names, self.skipped = library, library.names, skipped
+        self.library, self.names = library, library.names
+        self.unexplained, self.skipped = unexplained, skipped
         self.mean = checks.array("mean", mean, (p,))
         self.covariance = checks.array("covariance", covariance, (p, p))
         self.std = np.sqrt(self.covariance.diagonal())
@@ -77,7 +80,7 @@ class Posterior:
         left = "x'" if self.library.grid is None else "y_t"
         shown = [j for j, name in enumerate(self.names) if name in self.active]
         terms = [f"{'-' if self.mean[j] < 0 else '+'} {self._term(j)}" for j in shown]
-        lines = [f"{left} = {' '.join(terms).removeprefix('+ ') or '0'}"]
+        lines = [f"{left} = {' '.join(terms).removeprefix('+ ') or '0'}".replace("= - ", "= -", 1)]
         others = [
             f"{name} ({mean:.2g} ± {std:.2g})"
             for name, mean, std in zip(self.names, self.mean, self.std, strict=True)
@@ -91,6 +94,11 @@ class Posterior:
             if gains & set(group):
                 line += ", as when feedback ties the input to the state; add a probing input"
             lines.append(line + ".")
+        if self.unexplained > 0.05:
+            lines.append(
+                f"The terms leave {self.unexplained:.0%} of {left} unexplained: the library may "
+                "lack a term, or the plant is disturbed."
+            )
         if self.skipped:
             lines.append(f"Frames skipped for a missing value: {self.skipped}.")
         return "\n".join(lines)

@@ -27,6 +27,7 @@ class Rows:
     Attributes:
         sums: The sums of `Equation.sums` in each window, shape (4, Q, R, K).
         single: The same for each transition and the narrowest windows in space, (4, Q, T, ·).
+        broad: Where the rows are that are short in time but wide in space.
         sizes: The sizes of the terms, as `Evidence` holds them.
         centre, deviations: The default prior of θ, both of shape (P,).
         floor: The least variance of a row, which broadcasts to (K,).
@@ -41,6 +42,8 @@ class Rows:
         self._each = sums = equation.sums(stretch, start)
         self.sums = self.in_time.matrix @ sums
         self.single = np.ascontiguousarray(sums[..., self.in_space.groups[-1]])
+
+        self.broad = self.in_time.groups[-1], slice(self.in_space.groups[:2][-1].stop)
 
         # The widest windows give sizes that noise hardly affects.
         terms = sums[1, 1 : len(equation.known) + 2, :, self.in_space.groups[0]]

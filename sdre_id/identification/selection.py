@@ -1,8 +1,11 @@
 """From evidence to a short equation with honest uncertainty."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
+from scipy import special
 from scipy.linalg import lapack
 
 from ..checks import Array
@@ -26,6 +29,9 @@ class Selection:
         self._library, self._free = library, unknown(library)
         self._signs = priors.read_signs(library, signs)
         self._damping = np.array([_damping(term) for term in library.terms])
+        self._known_damping = (self._damping * library.vector({})).any()
+        highest = np.abs(self._damping) == np.abs(self._damping).max()
+        self._leading = (np.sign(self._damping) * highest)[self._free]
         # Of two terms that the data can't tell apart, keep the one that control depends on.
         self._favoured = (self._damping != 0)[self._free] | np.isin(self._free, library.input_terms)
 
@@ -34,7 +40,7 @@ class Selection:
         root = precision_root("The prior's covariance", covariance)
         rows = np.zeros((q + 2, q + 2))
         rows[: len(where), where + 1], rows[: len(where), -1] = root, root @ mean
-        self.prior = Evidence(triangle(rows), np.zeros(q + 1))
+        self.prior = replace(Evidence.none(q), rows=triangle(rows))
         self._claimed = np.full(q, np.inf)  # the deviation of each term that the prior asserts
         self._claimed[where] = np.where(mean, np.sqrt(covariance.diagonal()), np.inf)
 
@@ -50,29 +56,53 @@ class Selection:
         kept = whole.std > self._claimed / 2
         price = np.where(kept, -np.inf, SUPPORT**2)
         clear = (np.abs(whole.mean) > SUPPORT * whole.std) | kept
-        best = self._search(Subset(rows, clear), price)
+        # Without clear evidence, the highest even derivative is taken to damp, or to be absent.
+        signs = np.where(self._signs, self._signs, self._leading * ~clear)
+        best = self._search(Subset(rows, clear), price, signs)
         if best.misfit - whole.misfit > SUPPORT**2 or (best.chosen != clear).any():
             # Some terms matter only together, and a search from the other end finds those.
-            other = self._search(whole, price)
+            other = self._search(whole, price, signs)
             prices = (price - 4 * self._favoured).clip(0)
             best = min(best, other, key=lambda subset: subset.misfit + prices @ subset.chosen)
 
-        mean = np.where(best.chosen, best.mean, 0.0)
+        mean = self._damped(best, evidence.sizes[:-1])
         covariance = whole.root @ whole.root.T + np.outer(mean - whole.mean, mean - whole.mean)
         library, present = self._library, self._free[best.chosen]
         active = [n for j, n in enumerate(library.names) if j in present or library.known.get(n)]
-        return with_known(library, mean, covariance, active=active, skipped=skipped)
+        unexplained = math.sqrt(evidence.energies[0] / (evidence.energies[1] or 1))
+        return with_known(
+            library, mean, covariance, active=active, unexplained=unexplained, skipped=skipped
+        )
 
     def well_posed(self, posterior: Posterior) -> bool:
         """Whether the highest even derivative in the equation, if there is one, damps."""
         orders = self._damping * np.sign(posterior.mean)
         return bool(orders.min() > -orders.max() or not orders.any())
 
-    def _search(self, subset: "Subset", price: Array) -> "Subset":
+    def _damped(self, best: "Subset", sizes: Array) -> Array:
+        """Return the mean of `best`, with some damping if it has none but the data allow for it.
+
+        A model without damping has fine modes that neither decay nor feel the input, and asks for
+        enormous gains. So diffusion in doubt gets its mean given that it is positive, but no more
+        weight than the largest other term.
+        """
+        mean, damping = np.where(best.chosen, best.mean, 0.0), self._damping[self._free]
+        largest = np.abs(mean * sizes).max()
+        doubtful = (damping == 2) & (self._signs >= 0) & (best.std * sizes > 0.01 * largest)
+        if self._known_damping or damping[best.chosen].any() or not (largest and doubtful.any()):
+            return mean
+        m, s = best.mean[doubtful], best.std[doubtful]
+        positive = m + s * np.sqrt(2 / np.pi) / special.erfcx(-m / s / np.sqrt(2))
+        mean[doubtful] = np.minimum(positive, largest / sizes[doubtful])
+        rows = best.rows.copy()
+        rows[:, -1] -= rows[:, 1:-1] @ (mean * doubtful)
+        return np.where(best.chosen, Subset(rows, best.chosen).mean, mean)
+
+    def _search(self, subset: "Subset", price: Array, signs: Array) -> "Subset":
         """Drop or else add one term at a time, while that lowers χ² plus each term's `price`."""
         barred = np.zeros_like(subset.chosen)
         for _ in range(4 * len(price)):
-            wrong = subset.mean * self._signs < 0
+            wrong = subset.mean * signs < 0
             worth = np.where(wrong | barred, -np.inf, (subset.mean / subset.std) ** 2 - price)
             drops, adds = np.where(subset.chosen, -worth, 0), np.where(subset.chosen, 0, worth)
             gains = drops if drops.max() > 0 else adds

@@ -132,7 +132,7 @@ class WeakFormIdentifier:
     def _next_fit(self) -> int:
         if not self.usable and not self._memory.from_data:
             return self._fitted + 1 + self._fitted // 8
-        return max(2 * self._fitted, 1)
+        return self._fitted + max(self._fitted // (1 if self._settled else 2), 1)
 
     def _learn(self, due: bool) -> None:
         miss = self._first_miss()
@@ -182,10 +182,8 @@ class WeakFormIdentifier:
             self.events.append(_describe(before, self.posterior))
         self._usual = None
         # A model that is still in doubt misses for that reason, which says nothing of the plant.
-        mean, std = self.posterior.mean, self.posterior.std
-        settled = self.usable and (np.abs(mean) >= SUPPORT * std)[mean != 0].all()
-        if self._certain or (settled and len(stretch) >= CHECK_EVERY):
-            self._usual = watch.usual(self._equation, stretch, mean, self._theta)
+        if self._certain or (self._settled and len(stretch) >= CHECK_EVERY):
+            self._usual = watch.usual(self._equation, stretch, self.posterior.mean, self._theta)
 
     def _publish(self) -> None:
         evidence, free = self._memory + self._latest, self._equation.free
@@ -197,11 +195,13 @@ class WeakFormIdentifier:
         driven = self._equation.fixed is not None or not self.library.input_terms
         driven = driven or posterior.mean[self.library.input_terms].any()
         self.usable = bool(mean.any() and driven and self._selection.well_posed(posterior))
+        self._settled = self.usable and bool((np.abs(mean) >= SUPPORT * std)[mean != 0].all())
 
 
 def _describe(before: Posterior, after: Posterior) -> str:
     j = int(np.argmax(np.abs(after.mean - before.mean) / (before.std + after.std + 1e-300)))
     return (
-        f"The plant no longer fits the earlier model, so learning starts again: {after.names[j]} "
-        f"was {before.mean[j]:.4g}, and is now {after.mean[j]:.4g}."
+        f"The data contradict the earlier model, so learning starts again: {after.names[j]} was "
+        f"{before.mean[j]:.4g}, and is now {after.mean[j]:.4g}. Either the plant has changed, or "
+        "the library lacks a term."
     )

@@ -23,6 +23,7 @@ class Weights:
 
     Attributes:
         noise: The `Noise` of the stretch.
+        unexplained: The sum of squares of the latest residual, beyond noise, in the `broad` rows.
     """
 
     def __init__(self, rows: Rows, theta: Array) -> None:
@@ -43,6 +44,7 @@ class Weights:
         ratios = residuals**2 / single[in_space.groups[-1]]
         self._variance = _median(ratios, rows.pooled) / MEDIAN_OF_SQUARES
         expected *= self._variance
+        self.unexplained = max((X[-1][rows.broad] ** 2 - CHANCE * expected[rows.broad]).sum(), 0.0)
 
         # The fit can hide a smooth error in the coefficients, so the corrections count as well.
         local = X[-1] ** 2 + NEXT_ORDER**2 * ((theta[0] * X[0]) ** 2 + (theta[1] * X[1]) ** 2)
