@@ -3,7 +3,6 @@
 import re
 import runpy
 import sys
-from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -109,10 +108,9 @@ def shown(monkeypatch):
 
 
 @pytest.mark.parametrize("lesson", course.LESSONS, ids=lambda path: path.stem)
-def test_solutions_pass_and_blanks_fail(lesson, shown, request):
-    if "import torch" in lesson.read_text(encoding="utf-8"):
-        torch = pytest.importorskip("torch")
-        request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+def test_solutions_pass_and_blanks_fail(lesson, shown):
+    if "hyperl" in lesson.read_text(encoding="utf-8"):
+        pytest.importorskip("torch")
     solved, blank = (
         [cell for cell in course.notebook(lesson, solved=solved).cells if cell.cell_type == "code"]
         for solved in (True, False)

@@ -12,7 +12,6 @@
 # %%
 import matplotlib.pyplot as plt
 import numpy as np
-import torch
 
 from sdre_id import (
     Library,
@@ -25,8 +24,6 @@ from sdre_id import (
     problems,
     sweep,
 )
-
-torch.set_num_threads(1)  # the networks here are too small to gain from more
 
 # %% [markdown]
 # ## Learning the value instead of the equation
