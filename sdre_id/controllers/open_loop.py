@@ -26,7 +26,8 @@ class OpenLoop:
     """Replays optimal inputs, as a controller for `simulate`. `open_loop_optimum` makes it.
 
     A weak point of any open loop is that an unstable plant amplifies the least error. So the replay
-    is u_k − K_k (x − x_k), whose second part vanishes while the plant follows the model.
+    is u_k − K_k (x − x_k), whose second part vanishes while the plant follows the model. Where
+    the problem has a sensor, x is not known, and the replay is u_k alone.
 
     Attributes:
         inputs: The optimal u_k, shape (T, m).
@@ -42,6 +43,7 @@ class OpenLoop:
         self.inputs, self.states, self.cost = run.inputs, run.states, run.cost
         self.dt, self.converged = problem.dt, converged
         self._model, self._policy = problem.model, policy
+        self._blind = problem.sensor is not None
         self._limits = problem.limits or open_limits(problem.model.inputs)
         self.reset()
 
@@ -52,9 +54,10 @@ class OpenLoop:
 
     def step(self, x: ArrayLike, t: float | None = None, applied: ArrayLike | None = None) -> Array:
         """Return the next input, shape (m,), at the state x, shape (n,)."""
-        k, x = self._steps, self._model.state(x)
+        k = self._steps
         if k == len(self.inputs):
             raise InputError(f"The optimum has {k} inputs, and all are used; call reset().")
+        x = self.states[k] if self._blind else self._model.state(x)
         self._steps += 1
         unfinished = "The optimisation didn't converge, so a lower cost may be possible."
         self.events = [] if k or self.converged else [unfinished]
@@ -71,7 +74,7 @@ def open_loop_optimum(problem: Problem, *, rtol: float = 1e-6, sweeps: int = 200
     This is a local optimum, found from the cheapest of the runs under SDRE, under LQR and without
     control. A plant that the package simulates is optimised as it is. For any other, such as a
     black box, the problem's model is integrated accurately. The search ends when an adjoint sweep
-    promises less than the fraction `rtol` of the cost, or after `sweeps` of them.
+    promises less than the fraction `rtol` of the cost, or after `sweeps` steps.
     """
     if not isinstance(problem, Problem):
         raise InputError(f"problem is {problem!r}; pass a Problem, such as problems.allen_cahn().")
@@ -96,16 +99,8 @@ def open_loop_optimum(problem: Problem, *, rtol: float = 1e-6, sweeps: int = 200
                 "The model blows up under SDRE, under LQR and without control, so there is no run "
                 "to improve on. Try wider limits, a smaller start or a smaller dt."
             )
-        policy, damping = shooting.sweep(run), 0.0
-        for _ in progress_bar(range(sweeps - 1), "optimum", True):
-            if policy.promise <= rtol * run.cost:
-                break
-            run, alpha = shooting.improve(policy)
-            damping = damping / 4 if alpha == 1 else damping if alpha > 0.3 else 1 + 4 * damping
-            policy = shooting.sweep(run, damping)
-        # Damping shrinks a promise, so the verdict and the replay come from a sweep without it.
-        policy = shooting.sweep(run) if damping > 0.1 else policy
-    return OpenLoop(problem, policy, policy.promise <= max(rtol, 1e-4) * run.cost)
+        policy = shooting.descend(run, rtol, progress_bar(range(sweeps), "optimum", True))
+    return OpenLoop(problem, policy, policy.promise <= max(rtol, 1e-4) * policy.run.cost)
 
 
 def _first_guesses(problem: Problem, shooting: Shooting) -> Iterator[Trajectory]:

@@ -9,17 +9,16 @@ from numpy.typing import ArrayLike
 
 from .. import checks, storage
 from ..checks import Array, Matrix
-from ..errors import InputError, RiccatiError, StorageError
+from ..errors import InputError, RiccatiError
 from ..linalg import single_thread
 from ..models import Model
 from ..optimal import Cost, Horizon, SteadyState, error_matrix, input_limits
 from ..problems import Problem
 from ..riccati import GainSolver, input_weight
+from . import memory
 from .laws import predicted_input
 from .saturation import Saturation
 from .set_point import SetPoint
-
-FORMAT_VERSION = 1
 
 
 class SDREController:
@@ -34,7 +33,7 @@ class SDREController:
             grid's weights, and to 1 for an ODE.
         dt: The time for which each input is held.
         target: The state to steer to: shape (n,), one number, or a function of time that returns
-            either. If no input holds it, the controller steers to the cheapest steady state.
+            the state. If no input holds it, the controller steers to the cheapest steady state.
         limits: (low, high), each one number or of shape (m,). Inputs never leave them.
         saturation: What replaces a Riccati input that breaks the limits. `"predictive"` plans
             ahead within them, and `"clip"` cuts it off.
@@ -70,7 +69,7 @@ class SDREController:
         self.solver = solver if hasattr(solver, "solve") else GainSolver(solver)
         self.saturation = checks.choice("saturation", saturation, ("predictive", "clip"))
         self._set_point, self._at_limits = SetPoint(), Saturation(self.saturation)
-        self.target = target
+        self._set_point.aim(target, model)
         # A model that is made of functions alone shows its size only at the first step.
         options = {"Q": Q, "R": R, "limits": limits}
         self._options = {k: v if callable(v) else copy.deepcopy(v) for k, v in options.items()}
@@ -84,7 +83,7 @@ class SDREController:
         """Check the options against the model's size."""
         self.cost = Cost(model.controlled(), self._options["Q"], self._options["R"])
         self.limits = input_limits(self._options["limits"], model.inputs)
-        self._set_point.aim(self.target, model)
+        self._set_point.aim(self._set_point.schedule or self.target, model)
         self.model = model
 
     @property
@@ -94,11 +93,10 @@ class SDREController:
 
     @target.setter
     def target(self, target: Any) -> None:
-        self._aim(target(0.0) if callable(target) else target)
-        self._set_point.schedule = target if callable(target) else None
+        self._aim(target, self._steps * self.dt)
 
-    def _aim(self, target: Any) -> None:
-        if self._set_point.aim(target, self.model):
+    def _aim(self, target: Any, t: float) -> None:
+        if self._set_point.aim(target, self.model, t):
             self._at_limits.watch_afresh()
 
     @property
@@ -145,9 +143,9 @@ class SDREController:
         x = self.model.state(x)
         if self.model.states is None:
             self._fit(self.model.sized(len(x)))
-        if (schedule := self._set_point.schedule) is not None:
+        if self._set_point.schedule is not None:
             now = self._steps * self.dt if t is None else checks.number("t", t)
-            self._aim(schedule(now))
+            self._aim(self._set_point.schedule, now)
         self.events, self.diagnostics = [], {}
         return x
 
@@ -219,21 +217,14 @@ class SDREController:
 
     def save(self, path: storage.PathLike) -> None:
         """Write the memory and the target, but no other setting, to a .npz file for `restore`."""
-        content = {"identity": self._identity(), "state": self._state()}
-        storage.save(path, "controller", FORMAT_VERSION, content)
+        memory.save(path, self._identity(), self._state())
         self.solver.reset()  # its warm start isn't stored, and both copies should round alike
 
     def restore(self, path: storage.PathLike) -> Self:
         """Continue from the file that a controller with the same settings saved."""
-        content = storage.load(path, "controller", FORMAT_VERSION)
-        for key, value in self._identity().items():
-            if (found := content["identity"].get(key)) != value:
-                raise StorageError(
-                    f"{path} is from a controller whose {key} is {found!r}, and this one's is "
-                    f"{value!r}. Make the controller as the saved one was made."
-                )
+        state = memory.load(path, self._identity())
         self.reset()
-        self._restore(content["state"])
+        self._restore(state)
         return self
 
     def _identity(self) -> dict[str, Any]:
@@ -254,4 +245,7 @@ class SDREController:
 
     def __repr__(self) -> str:
         cost = f"{self.cost}, " if self.model.states else ""
+        if self.model.states and self.limits is not None:
+            low, high = (np.array2string(bound, threshold=4, edgeitems=1) for bound in self.limits)
+            cost += f"limits = ({low}, {high}), "
         return f"{type(self).__name__}({cost}dt = {self.dt:g}, law = {self.law!r})"

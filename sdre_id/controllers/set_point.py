@@ -8,11 +8,13 @@ import numpy as np
 
 from .. import checks
 from ..checks import Array
-from ..errors import ConvergenceError
+from ..errors import ConvergenceError, InputError
 from ..models import Model
 from ..optimal import Cost, Limits, SteadyState, open_limits, steady_state
+from ..optimal.steady import MISSED
 
 OUT_OF_REACH = "The inputs can't hold the target, so the cheapest steady state was the aim."
+NEARLY = "The inputs can hold the target only to within 1%, so a steady state near it was the aim."
 NO_STEADY_STATE = "No steady state was found within the limits; they may be too tight."
 
 
@@ -38,12 +40,17 @@ class SetPoint:
         self._searched_at: Array | None = None
         self._solved_for: Model | None = None
 
-    def aim(self, target: Any, model: Model) -> bool:
-        """Set the target: None, one number, or an array of shape (n,). Say if it has changed."""
-        if target is not None:
-            unsized = model.states is None
-            target = checks.array("target", target) if unsized else model.profile(target, "target")
-            target.flags.writeable = False  # a change in place would go unnoticed
+    def aim(self, target: Any, model: Model, t: float = 0.0) -> bool:
+        """Put a target in force, as a user gives it, for the time t. Say if it is another one."""
+        schedule = target if callable(target) else None
+        if schedule is not None:
+            target = schedule(t)
+            if model.grid is not None and target is not None and np.ndim(target) == 0:
+                raise InputError(
+                    f"target is a function that gives one number, {target!r}, so it may be meant "
+                    "for the nodes. Pass target(grid.nodes), or return a profile for each time."
+                )
+        target, self.schedule = _checked(target, model), schedule
         if changed := not np.array_equal(target, self.target):  # type: ignore[arg-type]
             self.target = target
             self.reset()
@@ -74,7 +81,8 @@ class SetPoint:
         try:
             start, tolerance = (self.steady, 1e-3) if near else (None, 1e-9)
             self.steady = steady_state(model, target, Q, R, limits, dt, start, tolerance)
-            self.event = None if self.steady.holds_target else OUT_OF_REACH
+            miss = self.steady.miss
+            self.event = None if miss <= 1e-3 else NEARLY if miss < MISSED else OUT_OF_REACH
         except ConvergenceError:
             self.steady, self.event = SteadyState(target, np.zeros(len(R)), 1.0), NO_STEADY_STATE
             with contextlib.suppress(ConvergenceError):
@@ -88,10 +96,19 @@ class SetPoint:
 
     def restore(self, state: dict[str, Any], model: Model) -> None:
         """Continue from a `state`, whose steady state belongs to this model."""
-        self.aim(state["target"], model)
+        self.target = _checked(state["target"], model)
         self.steady = state["steady"] and SteadyState(**state["steady"])
         self.event, self._searched_at = state["event"], state["searched_at"]
         self._solved_for = self.steady and model
+
+
+def _checked(target: Any, model: Model) -> Array | None:
+    if target is None:
+        return None
+    # A model that is made of functions alone has no size yet, so the check comes again later.
+    target = model.profile(target, "target") if model.states else checks.array("target", target)
+    target.flags.writeable = False  # a change in place would go unnoticed
+    return target
 
 
 def _near(now: Array, then: Array) -> bool:

@@ -9,7 +9,7 @@ is linear in n; a poor basis slows the iteration and doesn't move its end.
 
 import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -132,7 +132,23 @@ class Shooting:
             promise -= d @ (g + H @ d / 2)
         return Policy(run, changes, gains, W, promise)
 
-    def improve(self, policy: Policy) -> tuple[Trajectory, float]:
+    def descend(self, run: Trajectory, rtol: float, iterations: Iterable[int]) -> Policy:
+        """Improve a run until a sweep promises under `rtol` of its cost, or `iterations` end."""
+        try:
+            policy, damping = self.sweep(run), 0.0
+            for _ in iterations:
+                if policy.promise <= rtol * run.cost:
+                    break
+                run, alpha = self._line_search(policy)
+                damping = damping / 4 if alpha == 1 else damping if alpha > 0.3 else 1 + 4 * damping
+                policy = self.sweep(run, damping)
+            # Damping shrinks a promise, so the last one comes from a sweep without it.
+            return self.sweep(run) if damping > 0.1 else policy
+        except np.linalg.LinAlgError:  # S overflows on a long run that the inputs can't stabilise
+            (T, m), n = run.inputs.shape, run.states.shape[1]
+            return Policy(run, np.zeros((T, m)), np.zeros((T, m, 0)), np.zeros((n, 0)), np.inf)
+
+    def _line_search(self, policy: Policy) -> tuple[Trajectory, float]:
         """Return a cheaper run and the α that gave it, or the policy's own run and 0."""
         run = policy.run
         for alpha in (1, 0.5, 0.2, 0.05):
