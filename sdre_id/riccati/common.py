@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from ..checks import Array
 
@@ -43,9 +43,9 @@ class TooSlow(Failure):
 
 
 def norm(X: Array) -> float:
-    """Return the Frobenius norm of a real array, at a third of `np.linalg.norm`'s overhead."""
+    """Return the Frobenius norm of a real array, at a fraction of `np.linalg.norm`'s overhead."""
     flat = X.ravel("K")
-    return math.sqrt(flat.dot(flat))
+    return math.sqrt(blas.ddot(flat, flat))
 
 
 def inverse(M: Array) -> Array:

@@ -86,7 +86,7 @@ def unreachable(pole: complex) -> str:
 def explain(A: Array, B: Array, Q: Array) -> str:
     """Return the likeliest reason why the Riccati equation has no stabilising solution."""
     size = norm(A) or 1.0
-    margin, pole = weakest_mode(A, B * (size / (norm(B) or 1)), most=8)
+    margin, pole = weakest_mode(A, B * (size / (norm(B) or 1)), most=max(2, 500 // len(A)))
     if margin < 1e-9 * size:
         return unreachable(pole)
     if (hidden := hidden_on_axis(A, Q, np.linalg.eigvals(A))) is not None:

@@ -13,12 +13,12 @@ from ..errors import RiccatiError
 from ..linalg import single_thread, to_dense
 from .care import USELESS, by_control, by_schur, by_scipy, check_dense_size, checked
 from .common import Gain, TooSlow
-from .doubling import DenseNewton
+from .dense import DenseNewton
 from .sparse import SparseNewton
-from .tiny import by_eigenvectors, by_formula
+from .tiny import TinyNewton
 from .weights import StateCost, input_scaling, input_weight, state_weight
 
-TINY_UP_TO = 5
+TINY_UP_TO = 8
 SPARSE_FROM = 64
 DENSE_UP_TO = 2500
 """States beyond which a sparse model is never solved densely unless the caller asks for it."""
@@ -41,7 +41,8 @@ class GainSolver:
         self._shape: tuple[int, ...] = ()
         self._R: Array | None = None
         self._cost = StateCost(None)
-        self._dense, self._sparse = DenseNewton(), SparseNewton()
+        self._dense: DenseNewton = DenseNewton()
+        self._sparse = SparseNewton()
         self._calls = self._retry_sparse = 0
 
     def solve(self, A: Matrix, B: Array, Q: Matrix, R: Array) -> Gain:
@@ -53,6 +54,8 @@ class GainSolver:
         if B.shape != self._shape:
             self.reset()
             self._shape = B.shape
+            if len(B) <= TINY_UP_TO:
+                self._dense = TinyNewton()
         if Q is not self._cost.Q:
             self._cost = StateCost(Q)
         if R is not self._R:
@@ -86,7 +89,7 @@ class GainSolver:
             check_dense_size(n, "Pass A as a sparse matrix")
         A, Q = to_dense(A), self._cost.dense
         try:
-            gain = self._solve_dense(A, B, Q)
+            gain = self._dense.solve(A, B, Q, self._cost.floor)
         except np.linalg.LinAlgError as error:
             # SciPy's method is the more robust one, but many times slower on a large model.
             gain = checked(A, B, Q, (by_scipy if n < SPARSE_FROM else by_schur,))
@@ -107,17 +110,6 @@ class GainSolver:
                 "barely reach an unstable mode. Check A and B, add an input, or use a grid of at "
                 f"most {DENSE_UP_TO} unknowns, where a dense method can take over."
             ) from None
-
-    def _solve_dense(self, A: Array, B: Array, Q: Array) -> Gain:
-        if len(A) <= TINY_UP_TO:
-            try:
-                gain = (by_formula if len(A) == 2 else by_eigenvectors)(A, B, Q)
-                if gain.error < 1e-9:
-                    return gain
-                return self._dense.restart(A, B, Q, self._cost.floor, gain.P)
-            except np.linalg.LinAlgError:
-                pass  # These are shortcuts, which don't apply where poles meet.
-        return self._dense.solve(A, B, Q, self._cost.floor)
 
 
 def _is_sparse(A: Matrix) -> bool:

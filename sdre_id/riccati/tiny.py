@@ -1,8 +1,8 @@
 """A handful of states, where the number of calls matters more than the arithmetic.
 
-Both methods take R = I, and work on the Hamiltonian matrix H = [[A, −BBᵀ], [−Q, −Aᵀ]]. If the
-columns of [X; Y] span its stable invariant subspace, then P = YX⁻¹. Neither is accurate on every
-input, so the caller refines an answer whose `error` is not tiny.
+The direct methods take R = I, and work on the Hamiltonian matrix H = [[A, −BBᵀ], [−Q, −Aᵀ]]. If the
+columns of [X; Y] span its stable invariant subspace, then P = YX⁻¹. They are not accurate on
+every input, so an answer whose `error` is not tiny gets refined.
 """
 
 import math
@@ -11,7 +11,39 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..checks import Array
-from .common import Failure, Gain, gain_scale, norm
+from .common import EPS, Failure, Gain, gain_scale, norm
+from .dense import DenseNewton
+from .forecast import Forecast
+from .kronecker import by_kronecker
+
+
+class TinyNewton(DenseNewton):
+    """Tries the shortcuts for a few states before the general dense method."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.gains: Forecast | None = None
+
+    def solve(self, A: Array, B: Array, Q: Array, floor: float) -> Gain:
+        if len(A) <= 2:
+            return self._direct(A, B, Q, floor)
+        if self.gains is not None:
+            try:
+                gain = by_kronecker(A, B, Q, self.gains.next())
+                self.gains.add(gain.K)
+                return gain
+            except Failure:
+                self.gains = None
+        gain = self._direct(A, B, Q, floor)
+        self.gains = Forecast(gain.K)
+        return gain
+
+    def _direct(self, A: Array, B: Array, Q: Array, floor: float) -> Gain:
+        try:
+            gain = ({1: by_root, 2: by_formula}.get(len(A), by_eigenvectors))(A, B, Q)
+            return gain if gain.error < 1e-9 else self.restart(A, B, Q, floor, gain.P)
+        except Failure:  # The shortcuts don't apply where poles meet.
+            return super().solve(A, B, Q, floor)
 
 
 def by_eigenvectors(A: Array, B: Array, Q: Array) -> Gain:
@@ -32,6 +64,16 @@ def by_eigenvectors(A: Array, B: Array, Q: Array) -> Gain:
     K = B.T.dot(P)
     residual = norm(A.T.dot(P) + P.dot(A - B.dot(K)) + Q)
     return Gain(K, P, "eigenvectors", _error(residual / slowest, K, norm(P), norm(B)))
+
+
+def by_root(A: Array, B: Array, Q: Array) -> Gain:
+    """Return the gain for one state, from the larger root of 2ap − gp² + q = 0."""
+    a, q, g = A.item(), Q.item(), B.dot(B.T).item()
+    rate = math.hypot(a, math.sqrt(g * abs(q)))
+    if not 0 < rate < math.inf or (a >= 0 and not g):
+        raise Failure("the closed loop was not stable")
+    P = np.array([[(rate + a) / g if a > 0 else q / (rate - a)]])  # Neither form cancels.
+    return Gain(B.T.dot(P), P, "formula", EPS)
 
 
 def by_formula(A: Array, B: Array, Q: Array) -> Gain:
