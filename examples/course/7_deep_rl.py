@@ -84,10 +84,11 @@ plt.show()
 
 # %% [markdown]
 # In the middle of its training range TD3 is close to the optimum, with no knowledge of the
-# equation's form. It used 3,000 samples to get there, and outside that range its gap grows fast.
+# equation's form. It was trained on 3,000 samples, and outside that range its gap grows fast.
 # The result also depends on luck: pass `seed=1` to `train` and look again. The online controller
 # starts each run of 30 steps from nothing. With one state, a step brings only one equation, so it
-# pays for several blind inputs. But it has no training range to leave.
+# pays for several blind inputs, which assume $\dot x = u$ and so suit $a \approx 0$. After those
+# it knows the equation, whatever $a$ is.
 #
 # ## HypeRL
 #
