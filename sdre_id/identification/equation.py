@@ -10,7 +10,7 @@ from . import mismatch, windows
 from .posterior import unknown
 from .stretch import Stretch
 
-CHUNK = 2**14
+CHUNK = 2**13
 """Values of the state that are evaluated at once: few enough to stay in the cache."""
 
 
@@ -31,11 +31,10 @@ class Equation:
     def __init__(self, library: Library, B: Any) -> None:
         self.library = library
         self.windows = windows.in_space(library)
-        W = self.windows.matrix
-        self._W = W.toarray().T if library.states <= 256 else W.T
+        self._W, n = self.windows.matrix.T, library.states
         self.fixed = library.model({}, B).fixed
-        constant = None if self.fixed is None or callable(B) else self.fixed.B(np.zeros(W.shape[1]))
-        self._B = np.zeros((W.shape[1], 0)) if constant is None else constant
+        constant = None if self.fixed is None or callable(B) else self.fixed.B(np.zeros(n))
+        self._B = np.zeros((n, 0)) if constant is None else constant
         edges, self._edge_inputs = mismatch.edges(library.grid, self._B)
         self._edges = edges @ self._W
         self._rough, self._sharper = mismatch.sharper(library)
@@ -55,23 +54,25 @@ class Equation:
 
     def quantities(self, x: Array, u: Array) -> Array:
         """Return the windowed quantities, shape (Q, F, K), for x of shape (F, n) and u (F, m)."""
-        result = np.empty((self._terms.shape[1], len(x), self._W.shape[1]))
-        edges = slice(len(self.library) + 2, len(self._terms) + 1)
+        result, p = np.zeros((self._terms.shape[1], len(x), self._W.shape[1])), len(self.known)
+        edges = slice(p + 2, len(self._terms) + 1)
         result[edges] = u.T[self._edge_inputs, :, None] * self._edges[:, None]
-        count = max(CHUNK // x.shape[1], 1)
-        for part in (slice(start, start + count) for start in range(0, len(x), count)):
-            y, v = x[part], u[part]
-            F = self.library.columns(y, v).transpose(1, 0, 2)
-            blocks = [y[None], F, self.push(y, v)[None]]
+        for part in _chunks(x):
+            y, v, out = x[part], u[part], result[:, part]
+            F = self.library.columns(y, v)
+            out[0], out[1 : p + 1] = y @ self._W, self._project(F)
+            if self.fixed is not None:
+                out[p + 1] = self.push(y, v) @ self._W
             if self._sharper:
-                blocks.append(self._sharper.columns(y, v).transpose(1, 0, 2) - F[self._rough])
-            blocks += [y[None] ** (q - 2) for q in self._powers.values()]
-            values = np.concatenate(blocks)
-            values = (values.reshape(-1, x.shape[1]) @ self._W).reshape(len(values), len(y), -1)
-            result[: edges.start, part], result[edges.stop :, part] = np.split(
-                values, [edges.start]
-            )
+                sharp = self._project(self._sharper.columns(y, v))
+                out[edges.stop : edges.stop + len(sharp)] = sharp - out[1:][self._rough]
+            for i, q in enumerate(self._powers.values(), -len(self._powers)):
+                out[i] = out[0] if q == 3 else (y if q > 2 else y[:1]) ** (q - 2) @ self._W
         return result
+
+    def _project(self, columns: Array) -> Array:
+        flat = columns.reshape(-1, columns.shape[2]) @ self._W
+        return flat.reshape(*columns.shape[:2], -1).transpose(1, 0, 2)
 
     def push(self, x: Array, u: Array) -> Array:
         """Return B(x) u, shape (F, n)."""
@@ -81,15 +82,17 @@ class Equation:
             return np.zeros_like(x)
         return np.array([self.fixed.f(*pair) for pair in zip(x, u, strict=True)])
 
-    def sums(self, stretch: Stretch, theta: Array | None) -> Array:
-        """Return the four `Stretch.rules` of every quantity, shape (4, Q, T, K).
+    def sample(self, stretch: Stretch, theta: Array | None) -> tuple[Array, Array, Array]:
+        """Return the quantities at V points, (Q, V, K), and two forms of the `Stretch.rules`.
 
-        `theta` is an earlier estimate, if there is one. It gives the gains of the input terms.
+        The first, (4, T, V), applies to those values, and the second, (4, T, frames), to anything
+        that depends on the frame alone. `theta`, if there is one, gives the input terms' gains.
         """
         x, u, starts, T = stretch.frames, stretch.inputs, stretch.starts, len(stretch)
+        start, end, kink = stretch.rules()
+        by_frame = stretch.by_frame(start, end)
         if (u == u[0]).all():
-            values = self.quantities(x, np.broadcast_to(u[0], (len(x), u.shape[1])))
-            return stretch.rules(values[:, starts], values[:, starts + 1])
+            return self.quantities(x, np.repeat(u[:1], len(x), axis=0)), by_frame, by_frame
         # A new input changes x' by B Δu at once, and so the slope of every quantity.
         joints, h = x[starts[1:]], 1e-4 * stretch.steps.min()
         jumps = self.push(joints, du := np.diff(u, axis=0))
@@ -97,12 +100,10 @@ class Equation:
         for j in self.library.input_terms:
             part = self.library.parts[j]
             jumps += mu[j] * np.array([part.B(y) @ v for y, v in zip(joints, du, strict=True)])
-        moved = joints + h * jumps
-        values = self.quantities(
-            np.concatenate([x[starts], x[starts + 1], moved]), np.concatenate([u, u, u[1:]])
-        )
-        kinks = (values[:, 2 * T :] - values[:, 1:T]) / h
-        return stretch.rules(values[:, :T], values[:, T : 2 * T], kinks)
+        points = np.concatenate([x[starts], x[starts + 1], joints + h * jumps])
+        values = self.quantities(points, np.concatenate([u, u, u[1:]]))
+        values[:, 2 * T :] = (values[:, 2 * T :] - values[:, 1:T]) / h
+        return values, np.concatenate([start, end, kink], axis=2), by_frame
 
     def coefficients(self, theta: Array | None) -> Array:
         """Return the coefficients of the whole library, shape (p,). With no θ, the known ones."""
@@ -126,7 +127,10 @@ class Equation:
         return time, np.concatenate([*space, terms[self.free], [-rate], x])
 
     def regression(self, sums: Array, time: Array, space: Array) -> Array:
-        """Return −∂r/∂θ and then r, shape (P + 1, T, K), from `sums` and a `mixing`."""
+        """Return −∂r/∂θ and then r, shape (P + 1, T, K), from a `mixing`.
+
+        `sums` holds each rule of each quantity, shape (4, Q, T, K).
+        """
         flat = sums.reshape(4, sums.shape[1], -1)
         columns = space[:-1] @ (time[1] @ sums.reshape(4, -1)).reshape(flat.shape[1:])
         columns[0], columns[self.tilt] = space[0] @ flat[3], space[0] @ flat[2]
@@ -135,17 +139,28 @@ class Equation:
 
     def misfit(self, stretch: Stretch, coefficients: Array, theta: Array) -> tuple[Array, Array]:
         """Return a quick r, without b and c, and the size of its parts. Both have shape (T, K)."""
-        u, a = stretch.inputs, theta[self.tilt]
-        ends = stretch.frames[stretch.starts + np.array([[0], [1]])]
-        x, held = ends.reshape(-1, ends.shape[2]), np.concatenate([u, u])
-        rates = self.push(x, held)
-        count = max(CHUNK // x.shape[1], 1)
-        for part in (slice(start, start + count) for start in range(0, len(x), count)):
-            rates[part] += coefficients @ self.library.columns(x[part], held[part])
-        left, right = rates.reshape(ends.shape)
-        parts = np.concatenate(
-            [ends[1] - ends[0], (1 - a) / 2 * left + (1 + a) / 2 * right, ends[0]]
+        x, u, starts = stretch.frames, stretch.inputs, stretch.starts
+        right = (1 + theta[self.tilt]) / 2
+        if self.library.inputs:
+            ends = (
+                self._rate(coefficients, x[starts], u),
+                self._rate(coefficients, x[starts + 1], u),
+            )
+        else:
+            rates = self._rate(coefficients, x, np.zeros((len(x), 0)))
+            ends = rates[starts], rates[starts + 1]
+        before, change = x[starts], x[starts + 1] - x[starts]
+        rate = (1 - right) * ends[0] + right * ends[1] + self.push(before + right * change, u)
+        change, rate, level = (np.concatenate([change, rate, before]) @ self._W).reshape(
+            3, len(u), -1
         )
-        change, rate, level = (parts @ self._W).reshape(3, len(u), -1)
         rate += (u[:, self._edge_inputs] * theta[2 : self.tilt]) @ self._edges
-        return change - stretch.steps[:, None] * rate, np.hypot(change, 1e-2 * level)
+        return change - stretch.steps[:, None] * rate, np.abs(change) + 1e-2 * np.abs(level)
+
+    def _rate(self, coefficients: Array, x: Array, u: Array) -> Array:
+        return np.concatenate([coefficients @ self.library.columns(x[c], u[c]) for c in _chunks(x)])
+
+
+def _chunks(x: Array) -> list[slice]:
+    count = max(CHUNK // x.shape[1], 1)
+    return [slice(start, start + count) for start in range(0, len(x), count)]

@@ -73,7 +73,9 @@ def widths(sizes: Array) -> Array:
 
 def prior_rows(deviations: Array, centre: Array | float) -> Array:
     """Return the rows [X y], shape (k, k + 1), that stand for k independent Gaussian priors."""
-    return np.column_stack([np.diag(1 / deviations), centre / deviations])
+    rows = np.eye(len(deviations), len(deviations) + 1)
+    rows[:, -1] = centre
+    return rows / deviations[:, None]
 
 
 def solve(rows: Array) -> tuple[Array, Array]:

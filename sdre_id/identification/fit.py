@@ -34,7 +34,7 @@ def fit(
     """
     rows, tilt = Rows(equation, stretch, start), equation.tilt
     if (theta := rows.exact()) is not None:
-        X = rows.at(theta, rows.single)
+        X = rows.at(theta, rows.finest)
         X /= np.sqrt(rows.floor + 100 * (X[-1] ** 2).mean())
         return _evidence(rows, _absolute(X.reshape(len(X), -1).T, theta), 0.0), theta
 
@@ -42,9 +42,7 @@ def fit(
         start = np.append(rows.centre[:tilt], solve(memory.with_prior(rows.sizes))[0])
     theta, ratio = rows.guess(start)
     weights = Weights(rows, theta)
-    if start is not None and (
-        ratio < 1.5 or (memory.rows.any() and (ratio < 3 or weights.only_noise(start)))
-    ):
+    if start is not None and _still_fits(start, theta, ratio, memory, weights):
         theta = start
     known = prior_rows(rows.deviations, rows.centre)
     if theta is start:
@@ -57,7 +55,7 @@ def fit(
         joint = triangle(data, known)
         previous, theta = theta, solve(joint)[0]
         step = joint[:-1, :-1] @ (theta - previous)  # in standard deviations
-        if step @ step < len(theta) / 2:
+        if step @ step < len(theta) * (0.5 + COHERENCE**2 * weights.excess):
             break
 
     moving = rows.explained(theta)
@@ -76,6 +74,17 @@ def fit(
         if moving or not memory.from_data or evidence.contradicts(memory)
         else None
     )
+
+
+def _still_fits(
+    start: Array, guess: Array, ratio: float, memory: Evidence, weights: Weights
+) -> bool:
+    """Whether to go on from `start`, whose wide rows fit `ratio` times worse than `guess`'s."""
+    if not memory.rows.any():
+        return ratio < 1.5
+    # A model that earlier data support is given up only on plain evidence.
+    quiet = (weights.level(start) <= 9 * weights.level(guess)).all()
+    return bool(quiet and (ratio < 3 or weights.only_noise(start)))
 
 
 def _uncorrected(A: Array, theta: Array, tilt: int, residual: float) -> Array:

@@ -27,8 +27,7 @@ class Noise:
     def __init__(self, rows: Rows, shape: Array) -> None:
         stretch = rows.stretch
         self._members = rows.in_time.members, rows.in_space.members
-        frames = np.eye(len(stretch.frames))
-        single = stretch.rules(frames[stretch.starts], frames[stretch.starts + 1])
+        single = rows.by_frame
         self._single = single.reshape(4, -1) @ single.reshape(4, -1).T / len(stretch)
         self._weights = rows.in_time.matrix @ single  # of each frame: (4, R, frames)
         self._time = self._weights.transpose(1, 0, 2) @ self._weights.transpose(1, 2, 0)

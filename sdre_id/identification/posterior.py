@@ -28,7 +28,7 @@ class Posterior:
         std: Its standard deviations, shape (p,).
         active: The names of the terms that the data support, and of known terms that aren't zero.
         unexplained: The size of what neither the terms nor sensor noise explain, relative to x'.
-        skipped: The number of frames of a recording that were left out for a missing value.
+        skipped: The number of frames of a recording that were left out: NaN, or a lone spike.
     """
 
     def __init__(
@@ -100,7 +100,7 @@ class Posterior:
                 "lack a term, or the plant is disturbed."
             )
         if self.skipped:
-            lines.append(f"Frames skipped for a missing value: {self.skipped}.")
+            lines.append(f"Frames skipped for a missing value or a spike: {self.skipped}.")
         return "\n".join(lines)
 
     def __repr__(self) -> str:

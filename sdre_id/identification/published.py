@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import checks
 from ..checks import Array
+from ..errors import InputError
 from ..models import Library, StencilTerm
 from . import priors
 from .posterior import unknown, with_known
@@ -40,6 +41,8 @@ class PublishedIdentifier:
         self._fixed = library.model({}, B).fixed
         self._tolerance = checks.positive("tol_mu", tol_mu, zero=True)
         self._free, self._known = unknown(library), library.vector({})
+        if not len(self._free):
+            raise InputError("Every coefficient is known; use SDREController, or leave some out.")
         terms = [library.terms[j] for j in self._free]
         self._mean = np.array([float(_is_diffusion(term)) for term in terms])
         self._covariance = PRIOR_VARIANCE * np.eye(len(terms))

@@ -24,6 +24,10 @@ LONGEST = 256
 """Transitions that are fitted at once."""
 
 ROUNDS = 10
+
+SPIKE = 5.0
+"""How many times a usual step a frame must stand out from both neighbours to be left out."""
+
 BRIDGE = 3
 """Steps that one transition may span, where frames are missing and the input stays the same."""
 
@@ -43,8 +47,8 @@ def identify(
     Args:
         library: The candidate terms.
         states: A recording of shape (T + 1, n), with time first, or a list of recordings. A frame
-            may include the Dirichlet ends, and in 2-D it may be rectangular. Frames with a NaN are
-            skipped, and counted in the posterior's `skipped`.
+            may include the Dirichlet ends, and in 2-D it may be rectangular. Frames with a NaN or
+            a lone spike are skipped, and counted in the posterior's `skipped`.
         dt: The time between frames: one number, or the T steps, as `np.diff(times)` gives them.
         inputs: The input that was held over each step, shape (T, m).
         B: The inputs whose gain is known: an (n, m) array or a function of x.
@@ -68,10 +72,12 @@ def identify(
     skipped = 0
     for name, values, steps, held in _recordings(library, states, dt, inputs):
         frames = _frames(library, name, values)
-        good = np.isfinite(frames).all(axis=1)
+        good = _sound(frames)
         skipped += int((~good).sum())
         T = len(frames) - 1
         transitions += _transitions(frames, good, _inputs(held, T, m), _steps(steps, T))
+    if not len(equation.free):
+        raise InputError("Every coefficient of the library is known; leave some out of known=.")
     if not transitions:
         raise InputError(
             f"states has no two successive frames to learn from ({skipped} had a missing value); "
@@ -186,6 +192,19 @@ def _inputs(inputs: Any, T: int, m: int) -> Array:
             f"steps between the {T + 1} frames, that is shape {(T, m)}."
         )
     return values[:T]
+
+
+def _sound(frames: Array) -> Array:
+    """Return which frames have no missing value, and are no lone spike such as a logger's −9999."""
+    good = np.isfinite(frames).all(axis=1)
+    x, places = frames[good], np.flatnonzero(good)
+    if len(x) > 10:
+        steps = np.abs(np.diff(x, axis=0)).max(axis=1)
+        there_and_back = np.minimum(steps[1:], steps[:-1])
+        for k in np.flatnonzero(there_and_back > SPIKE * (np.quantile(steps, 0.8) or np.inf)):
+            if there_and_back[k] > SPIKE * np.abs(x[k + 2] - x[k]).max():
+                good[places[k + 1]] = False
+    return good
 
 
 def _transitions(frames: Array, good: Array, inputs: Array, steps: Array) -> Iterator[Transition]:

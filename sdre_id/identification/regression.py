@@ -1,5 +1,6 @@
 """Sequential Bayesian linear regression in square-root form."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,12 @@ def triangle(*blocks: Array) -> Array:
     The blocks have shapes (any, k), with at least k rows in all, and T has shape (k, k).
     """
     factors = lapack.dgeqrf(np.concatenate(blocks), overwrite_a=True)[0]
-    return np.triu(factors[: factors.shape[1]])
+    return factors[: factors.shape[1]] * _upper(factors.shape[1])
+
+
+@cache
+def _upper(k: int) -> Array:
+    return np.triu(np.ones((k, k)))
 
 
 def precision_root(name: str, covariance: Array) -> Array:

@@ -25,8 +25,9 @@ class Rows:
     """The weak form of a stretch of T transitions, with R windows in time and K in space.
 
     Attributes:
-        sums: The sums of `Equation.sums` in each window, shape (4, Q, R, K).
-        single: The same for each transition and the narrowest windows in space, (4, Q, T, ·).
+        sums: Each of the `Stretch.rules` of each quantity in each window, shape (4, Q, R, K).
+        finest: The part of `sums` for the narrowest windows.
+        by_frame: The weight of each frame in each rule and transition, shape (4, T, frames).
         broad: Where the rows are that are short in time but wide in space.
         sizes: The sizes of the terms, as `Evidence` holds them.
         centre, deviations: The default prior of θ, both of shape (P,).
@@ -36,19 +37,21 @@ class Rows:
 
     def __init__(self, equation: Equation, stretch: Stretch, start: Array | None) -> None:
         self.equation, self.stretch = equation, stretch
-        self.in_time, self.in_space = windows.in_time(len(stretch)), equation.windows
-        self.pooled = None if equation.library.grid is not None else 0
-        """The axes over which errors are alike: all on a grid, and only time for an ODE."""
-        self._each = sums = equation.sums(stretch, start)
-        self.sums = self.in_time.matrix @ sums
-        self.single = np.ascontiguousarray(sums[..., self.in_space.groups[-1]])
-
+        self.in_space = equation.windows
+        # Narrow windows in time are many, and only a small system can afford all of them.
+        self.in_time = windows.in_time(len(stretch), 4 if self.in_space.matrix.shape[0] > 32 else 8)
+        self.on_grid = equation.library.grid is not None
+        self._values, self._rules, self.by_frame = equation.sample(stretch, start)
+        self.sums = (self.in_time.matrix @ self._rules)[:, None] @ self._values
+        self.finest = self.sums[:, :, self.in_time.groups[-1], self.in_space.groups[-1]]
         self.broad = self.in_time.groups[-1], slice(self.in_space.groups[:2][-1].stop)
 
         # The widest windows give sizes that noise hardly affects.
-        terms = sums[1, 1 : len(equation.known) + 2, :, self.in_space.groups[0]]
+        terms = (
+            self._rules[1] @ self._values[1 : len(equation.known) + 2, :, self.in_space.groups[0]]
+        )
         parts = np.sqrt((terms**2).mean(axis=(1, 2))) / self.in_space.area
-        level = np.atleast_1d(np.sqrt((stretch.frames**2).mean(axis=self.pooled)))
+        level = np.atleast_1d(np.sqrt((stretch.frames**2).mean(axis=None if self.on_grid else 0)))
         whole = level.max() + parts[-1] + np.abs(equation.known) @ parts[:-1]
         self.level = np.maximum(level, 1e-6 * whole)
         self.sizes = np.append(parts[equation.free], whole) / stretch.steps.mean()
@@ -72,7 +75,7 @@ class Rows:
     def exact(self) -> Array | None:
         """Return θ if implicit Euler on the library's grid explains the stretch to rounding."""
         theta = np.eye(1, self.equation.size, self.equation.tilt)[0]
-        theta, before, after = self._least_squares(theta, self.single)
+        theta, before, after = self._least_squares(theta, self.finest)
         return theta if after <= EXACT * before else None
 
     def guess(self, start: Array | None) -> tuple[Array, float]:
@@ -98,26 +101,27 @@ class Rows:
         If it doesn't, then noise is what moves the plant. The terms then follow from the very
         errors of the equation, and a fit would be biased however long it ran.
         """
-        change, pushes = self._each[0, 0], self._each[1, len(self.equation.known) + 1]
+        change, pushes = self._rules[:2] @ self._values[[0, len(self.equation.known) + 1]]
         motion = _path(change).var(axis=0) + pushes.var(axis=0)
-        left = _path(self._residual(theta)).var(axis=0)
-        if self.pooled is None:
+        left = _path(self.residual(*self.equation.mixing(theta, 0))).var(axis=0)
+        if self.on_grid:
             return bool((self.in_space.members @ (motion - EXPLAINED * left) > 0).any())
-        learnt = self._each[1, 1 + self.equation.free].any(axis=(0, 1))
+        learnt = self._values[1 + self.equation.free].any(axis=(0, 1))
         return bool((motion > EXPLAINED * left)[learnt].any())
 
     def offset(self, theta: Array) -> bool:
         """Whether the residual of θ keeps its sign, in a way that noise can't."""
-        r = self._residual(theta)
+        r = self.residual(*self.equation.mixing(theta, 0))
         steady, erratic = len(r) * r.mean(axis=0) ** 2, r.var(axis=0)
-        if self.pooled is None:
+        if self.on_grid:
             steady, erratic = self.in_space.members @ steady, self.in_space.members @ erratic
         return bool((steady > 25 * erratic).any())
 
-    def _residual(self, theta: Array) -> Array:
-        """Return r for each transition, shape (T, K)."""
-        time, space = self.equation.mixing(theta, 0)
-        return self._each[0, 0] + np.tensordot(time[-2, :, None] * space[-2], self._each)
+    def residual(self, time: Array, space: Array, where: slice = slice(None)) -> Array:
+        """Return r for each transition and the windows `where`, (T, K), given an `Equation.mixing`."""
+        rules = (time[-2:] @ self._rules.reshape(4, -1)).reshape(2, *self._rules.shape[1:])
+        values = space[-2:] @ self._values.reshape(len(self._values), -1)
+        return (rules @ values.reshape(2, *self._values.shape[1:])[..., where]).sum(axis=0)
 
     def _least_squares(self, theta: Array, sums: Array) -> tuple[Array, float, float]:
         """Return θ with the μ that fits best, and the residual's norm before and after."""
@@ -130,9 +134,9 @@ class Rows:
 
     def _equations(self) -> tuple[int, Array]:
         """Return how many equations there are, and how many the fit uses up: for an ODE, by state."""
-        if self.pooled is None:
-            return self.single[0, 0].size, np.array([len(self.sizes)])
-        energy = (self.single[1, 1 + self.equation.free] ** 2).sum(axis=1)
+        if self.on_grid:
+            return len(self.stretch) * self.finest.shape[-1], np.array([len(self.sizes)])
+        energy = (self.finest[1, 1 + self.equation.free] ** 2).sum(axis=1)
         shares = energy / (energy.sum(axis=1, keepdims=True) + np.finfo(float).tiny)
         return len(self.stretch), shares.sum(axis=0) + 1 / energy.shape[1]
 

@@ -87,7 +87,7 @@ class Selection:
         weight than the largest other term.
         """
         mean, damping = np.where(best.chosen, best.mean, 0.0), self._damping[self._free]
-        largest = np.abs(mean * sizes).max()
+        largest = np.abs(mean * sizes).max(initial=0)
         doubtful = (damping == 2) & (self._signs >= 0) & (best.std * sizes > 0.01 * largest)
         if self._known_damping or damping[best.chosen].any() or not (largest and doubtful.any()):
             return mean

@@ -51,31 +51,32 @@ class Stretch:
         frames = self.frames[starts[0] : starts[-1] + 2]
         return Stretch(frames, starts - starts[0], self.inputs[part], self.steps[part])
 
-    def rules(self, left: Array, right: Array, kinks: Array | float = 0.0) -> Array:
-        """Return four sums over each transition, shape (4, ..., T, q), of a quantity g(t).
-
-        `left` and `right`, of shape (..., T, q), hold g at the two ends. The sums are
+    def rules(self) -> tuple[Array, Array, Array]:
+        """Return the weights of four sums of a quantity g(t) over each transition:
 
         0. the change, g₁ − g₀;
         1. the trapezoid rule for the integral, Δt (g₀ + g₁)/2;
         2. the tilt Δt (g₁ − g₀)/2, which turns the trapezoid rule into implicit Euler's;
         3. the bend −Δt³ g''/12, which makes the trapezoid rule accurate to fourth order.
 
-        `kinks`, of shape (..., T − 1, q), are the jumps of g' that a new input causes between two
-        transitions. They must not be taken for curvature.
+        The first two results, (4, T, T), weigh g at each transition's start and at its end. The
+        third, (4, T, T − 1), weighs the jumps of g' that a new input causes between transitions,
+        so that they aren't taken for curvature.
         """
-        dt, joined = self.steps[:, None], np.diff(self.starts)[:, None] == 1
-        sums = np.zeros((4, *left.shape))
-        change, trapezoid, tilt, bend = sums
-        np.subtract(right, left, out=change)
-        np.multiply(dt / 2, left + right, out=trapezoid)
-        np.multiply(dt / 2, change, out=tilt)
-        if joined.any():  # g'' is known where two transitions meet; each takes the mean of its ends
-            curvature = np.diff(change / dt, axis=-2) - kinks
-            curvature *= 2 * joined / (dt[1:] + dt[:-1])
-            ends = np.zeros_like(dt)
-            for side in slice(1, None), slice(None, -1):
-                bend[..., side, :] += curvature
-                ends[side] += joined
-            bend *= -(dt**3) / 12 / np.maximum(ends, 1)
-        return sums
+        T, dt, joined = len(self), self.steps, np.diff(self.starts) == 1
+        # g'' is known where two transitions meet, and each takes the mean over its ends.
+        ends = (np.eye(T, T - 1) + np.eye(T, T - 1, -1)) * joined
+        bend = ends / np.maximum(ends.sum(axis=1, keepdims=True), 1)
+        bend *= -(dt[:, None] ** 3) / 12 * 2 / (dt[1:] + dt[:-1])
+        end, kink = np.zeros((4, T, T)), np.zeros((4, T, T - 1))
+        end[0], end[1:3], kink[3] = np.eye(T), np.diag(dt / 2), -bend
+        end[3, :, 1:] = bend / dt[1:]
+        end[3, :, :-1] -= bend / dt[:-1]
+        return end * np.array([-1, 1, -1, -1])[:, None, None], end, kink
+
+    def by_frame(self, start: Array, end: Array) -> Array:
+        """Return each frame's weight, (..., frames), given those of the T starts and T ends."""
+        weights = np.zeros((*start.shape[:-1], len(self.frames)))
+        weights[..., self.starts] = start
+        weights[..., self.starts + 1] += end
+        return weights

@@ -23,22 +23,29 @@ LONGEST = 64
 """Transitions that are kept as frames. Older ones live on only as evidence."""
 
 ROUNDS = 3
+"""Rounds of one fit. The next fit goes on from there."""
+
 CHECK_EVERY = 4
+"""Transitions whose predictions are checked together; twice as many while learning rests."""
+
 SILENCE = 1e-7
-"""A state below this part of the largest one so far is taken to say nothing."""
+"""A state below this part of the largest that was learnt from is taken to say nothing."""
+
+WILD = 100.0
+"""Nothing is learnt from a jump to or from so many times that size, and the other end's."""
 
 CERTAIN = 1e-5
 """Learning rests when no term is less certain than this part of the largest term."""
 
 
-_PROGRESS = ("joined", "fitted", "checked", "eager", "certain", "largest", "theta", "usual")
+_PROGRESS = ("joined", "fitted", "checked", "eager", "certain", "theta", "usual")
 
 
 class WeakFormIdentifier:
     """Learns μ in x' = Σ_j μ_j F_j(x, u) + Bu from transitions, on any plant and under noise.
 
     It keeps the latest stretch of transitions, and fits the weak form to it anew each time that it
-    has grown by half. A full stretch is folded into a memory of fixed size. In between, it only
+    has doubled. A full stretch is folded into a memory of fixed size. In between, it only
     checks the predictions. A miss starts a new stretch, and if that contradicts the memory, the
     plant has changed and the memory is dropped.
 
@@ -75,7 +82,6 @@ class WeakFormIdentifier:
         self._joined = False
         self._fitted = self._checked = 0  # transitions of the stretch that have been through each
         self._eager = True
-        self._largest = 0.0
         self._theta: Array | None = None
         self._usual: Array | None = None
         self.events: list[str] = []
@@ -88,9 +94,12 @@ class WeakFormIdentifier:
     def update(self, x: Array, u: Array, x_next: Array, dt: float) -> None:
         """Learn that holding u, of shape (m,), for dt took x to x_next, both of shape (n,)."""
         self.events = []
-        size = float(np.abs(x_next).max())
-        self._largest = max(self._largest, size)
-        if size <= max(SILENCE * self._largest, 1e-100):
+        sizes, usual = (np.abs(x).max(), np.abs(x_next).max()), self._speed * dt
+        if not len(self._equation.free) or sizes[1] <= SILENCE * usual + 1e-100:
+            self.interrupt()
+            return
+        if max(sizes) > WILD * max(min(sizes), usual) and usual:
+            self.events.append(f"A state of size {max(sizes):.3g} was taken for a glitch.")
             self.interrupt()
             return
         start = self._stretch[-1][2] if self._joined and self._stretch else np.array(x, float)
@@ -189,12 +198,16 @@ class WeakFormIdentifier:
         evidence, free = self._memory + self._latest, self._equation.free
         self.posterior = posterior = self._selection.posterior(evidence)
         mean, std, sizes = posterior.mean[free], posterior.std[free], evidence.sizes[:-1]
-        self._certain = bool(
-            sizes.all() and (std * sizes).max() < CERTAIN * np.abs(mean * sizes).max()
+        self._speed = evidence.sizes[-1]
+        precise = (
+            sizes.all() and (std * sizes < CERTAIN * np.abs(mean * sizes).max(initial=0)).all()
         )
+        # After a miss, or with a prior, the memory's certainty is what the new stretch must test.
+        self._certain = bool(precise and not (self._eager and self._memory.rows.any()))
         driven = self._equation.fixed is not None or not self.library.input_terms
         driven = driven or posterior.mean[self.library.input_terms].any()
         self.usable = bool(mean.any() and driven and self._selection.well_posed(posterior))
+        self.usable |= not len(free)
         self._settled = self.usable and bool((np.abs(mean) >= SUPPORT * std)[mean != 0].all())
 
 

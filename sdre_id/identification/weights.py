@@ -14,36 +14,42 @@ NEXT_ORDER = 0.1
 CHANCE = 3.0
 """How many times the noise's variance a local mean square may reach by chance."""
 
+OVERLAP = 2.3
+"""The most by which the overlap of windows raises the variance of a sum over white errors."""
+
 
 class Weights:
-    """The variance of each row's error: that of sensor noise, plus a local excess.
+    """The variance of each row's error: that of the noise, plus a local excess.
 
     The noise's level comes from the median residual. The excess is whatever else the residuals
     near a row show: a shock that the grid doesn't resolve, a boundary layer, a disturbance.
 
     Attributes:
         noise: The `Noise` of the stretch.
+        excess: The mean share of the latest variances that is not noise.
         unexplained: The sum of squares of the latest residual, beyond noise, in the `broad` rows.
     """
 
     def __init__(self, rows: Rows, theta: Array) -> None:
         self._rows = rows
         shape = np.ones(rows.stretch.frames.shape[1])
-        if rows.pooled is not None:  # the states of an ODE have units and sensors of their own
-            shape = _median(np.abs(rows.at(theta, rows.single)[-1]), 0) + ROUNDING * rows.level
-        self.noise, self._variance = Noise(rows, shape), np.zeros(1)
+        if not rows.on_grid:  # the states of an ODE have units and sensors of their own
+            residual = rows.residual(*rows.equation.mixing(theta, 0))
+            shape = _median(np.abs(residual)) + ROUNDING * rows.level
+        self.noise, self._sensor = Noise(rows, shape), np.zeros(1)
 
     def rows_at(self, theta: Array) -> Array:
         """Return −∂r/∂θ and r, shape (P + 1, R, K), each row divided by its deviation at θ."""
         rows, in_time, in_space = self._rows, self._rows.in_time, self._rows.in_space
-        on_grid = rows.pooled is None
-        self._mixing = time, space = rows.equation.mixing(theta, self._variance[0] * on_grid)
+        self._mixing = time, space = rows.equation.mixing(theta, self._sensor[0] * rows.on_grid)
         X = rows.equation.regression(rows.sums, time, space)
-        single, expected = self.noise.of_residual(time, space)
-        residuals = rows.single[0, 0] + np.tensordot(time[-2, :, None] * space[-2], rows.single)
-        ratios = residuals**2 / single[in_space.groups[-1]]
-        self._variance = _median(ratios, rows.pooled) / MEDIAN_OF_SQUARES
-        expected *= self._variance
+
+        self._sensor, residual, single, expected = self._level(time, space)
+        process = np.zeros(1)
+        if not rows.on_grid:
+            share = _process_share(residual)
+            process, self._sensor = share * self._sensor * single, (1 - share) * self._sensor
+        expected = expected * self._sensor + process
         self.unexplained = max((X[-1][rows.broad] ** 2 - CHANCE * expected[rows.broad]).sum(), 0.0)
 
         # The fit can hide a smooth error in the coefficients, so the corrections count as well.
@@ -52,33 +58,65 @@ class Weights:
         excess = np.maximum(local - CHANCE * expected, 0)
         # No row is more than ten times as accurate as its band's average.
         average = in_time.average(excess)
-        excess += 1e-2 * (in_space.average(average.T).T if on_grid else average)
-        inverse = 1 / ((expected + excess) * rows.doubt + rows.floor)
-        self._noisy = inverse * self._variance
-        self._other = (excess * rows.doubt + rows.floor) * inverse
+        excess += 1e-2 * (in_space.average(average.T).T if rows.on_grid else average)
+
+        other = excess * rows.doubt + rows.floor
+        inverse = 1 / (expected * rows.doubt + other)
+        self._shares = inverse * self._sensor, inverse * process, inverse * other
+        self.excess = self._shares[2].mean()
         X *= np.sqrt(inverse)
         return X
 
+    def level(self, theta: Array) -> Array:
+        """Return the variance of sensor noise that would explain the residual of θ."""
+        return self._level(*self._rows.equation.mixing(theta, 0))[0]
+
     def only_noise(self, theta: Array) -> bool:
-        """Whether sensor noise accounts for the residual of θ in the widest rows."""
+        """Whether noise accounts for the residual of θ in the widest rows."""
         self.rows_at(theta)
-        return bool(self._other[self._rows.wide].mean() < 0.3)
+        return bool(self._shares[2][self._rows.wide].mean() < 0.3)
 
     def spurious(self) -> Array:
-        """Return the noise's part of each band's Gram matrix, for the latest `rows_at`."""
-        return self.noise.gram(*self._mixing, self._noisy)
+        """Return the sensor noise's part of each band's Gram matrix, for the latest `rows_at`."""
+        return self.noise.gram(*self._mixing, self._shares[0])
 
     def covariances(self, factors: Array) -> tuple[Array, Array]:
         """Return the covariances, (k, k), that noise and the excess give k sums of weighted r.
 
         `factors` has shape (k, R, K). The second result takes the rows to be independent.
         """
-        noisy = factors * np.sqrt(self._noisy * self._rows.doubt)
-        other = (factors * np.sqrt(self._other)).reshape(len(factors), -1)
-        return self.noise.of_sums(*self._mixing, noisy), other @ other.T
+        sensor, process, other = self._shares
+        noise = self.noise.of_sums(*self._mixing, factors * np.sqrt(sensor * self._rows.doubt))
+        if process.any():
+            noise += OVERLAP * _gram(factors * np.sqrt(process * self._rows.doubt))
+        return noise, _gram(factors * np.sqrt(other))
+
+    def _level(self, time: Array, space: Array) -> tuple[Array, Array, Array, Array]:
+        """Return that variance, the residuals that gave it, and `Noise.of_residual`."""
+        narrow = self._rows.in_space.groups[-1]
+        single, expected = self.noise.of_residual(time, space)
+        residual = self._rows.residual(time, space, narrow)
+        ratios = residual**2 / single[narrow]
+        ratios = ratios.reshape(-1, 1) if self._rows.on_grid else ratios
+        return _median(ratios) / MEDIAN_OF_SQUARES, residual, single, expected
 
 
-def _median(values: Array, axis: int | None) -> Array:
-    """Return the upper median, which is ten times quicker than `np.median` on small arrays."""
-    values = values.reshape(-1, 1) if axis is None else values
+def _process_share(residual: Array) -> Array:
+    """Return the part of each state's residual that is a disturbance, and not the sensor's error.
+
+    A sensor's error enters two successive residuals with opposite signs, so they have correlation
+    −½. Those of a white disturbance have none.
+    """
+    correlation = (residual[1:] * residual[:-1]).sum(axis=0) / ((residual**2).sum(axis=0) + 1e-300)
+    share = np.minimum(1 + 2 * correlation, 1)
+    return share * (share > 3 / len(residual) ** 0.5)
+
+
+def _gram(values: Array) -> Array:
+    flat = values.reshape(len(values), -1)
+    return flat @ flat.T
+
+
+def _median(values: Array) -> Array:
+    """Return each column's upper median, which is much quicker than `np.median` on small arrays."""
     return np.partition(values, len(values) // 2, axis=0)[len(values) // 2]

@@ -1,8 +1,8 @@
 """Families of smooth bumps, from wide to narrow, against which the equation is averaged."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +12,9 @@ from ..models import Library
 
 STRIDE = 1.6
 """The distance between neighbouring bumps, in standard deviations of a bump."""
+
+DENSE_UP_TO = 256
+"""Points up to which dense matrices are the quicker ones."""
 
 
 @dataclass(frozen=True)
@@ -40,38 +43,35 @@ class Windows:
 def in_space(library: Library) -> Windows:
     """Return the windows on a library's grid. In an ODE, each state is a window of its own."""
     if (grid := library.grid) is None:
-        return _collect([sparse.eye_array(library.states)])
-    most = 7 if len(grid.axes) == 1 else 3
+        return _collect([bumps(library.states, 1, 1, 0)])
+    octaves = np.log2(max(grid.shape))
     # Narrower windows than these would add time, and no accuracy.
-    count = int(np.clip(np.log2(max(grid.shape) / 4.5) + 1e-9, 1, most))
+    count = max(int(min(octaves - 2.17, octaves / 3 + 3.01 if len(grid.axes) == 1 else 3)), 1)
     groups = []
     for level in range(count):
-        group = sparse.eye_array(1)
+        factors = []
         for axis, n in zip(grid.axes, grid.shape, strict=True):
             radius = max((n + 1) / 3 / 2**level, 1)
             # Stencils are poor at the ends, but a user's own term may have all its effect there.
             margin = 0 if level == count - 1 and library.parts else radius - 1
-            group = sparse.kron(group, bumps(n, radius, 5, margin, periodic=axis.periodic))
-        groups.append(group)
+            factors.append(bumps(n, radius, 5, margin, periodic=axis.periodic))
+        groups.append(factors[0] if len(factors) == 1 else sparse.csr_array(sparse.kron(*factors)))
     return _collect(groups)
 
 
 @lru_cache(maxsize=128)
-def in_time(steps: int) -> Windows:
-    """Return the windows on `steps` successive transitions."""
+def in_time(steps: int, widths: int) -> Windows:
+    """Return the windows on `steps` successive transitions, of at most so many `widths`."""
     radii = [(steps + 1) / 2]
-    while len(radii) < 4 and radii[-1] > 1:
+    while len(radii) < widths and radii[-1] > 1:
         radii.append(radii[-1] / 2.5 if radii[-1] > 3.5 else 1)
-    windows = _collect([bumps(steps, radius, 2, radius - 1) for radius in radii])
-    return replace(
-        windows, matrix=windows.matrix.toarray(), neighbours=windows.neighbours.toarray()
-    )
+    return _collect([bumps(steps, radius, 2, radius - 1) for radius in radii])
 
 
 def bumps(n: int, radius: float, power: int, margin: float, *, periodic: bool = False) -> Matrix:
-    """Return evenly spaced rows (1 − (d/radius)²)^power, where d is the distance to the centre.
+    """Return evenly spaced rows (1 − (d/radius)²)^power of unit norm, shape (any, n).
 
-    The centres stay `margin` points away from both ends, and the result has shape (any, n).
+    d is the distance to a row's centre, and the centres stay `margin` points from both ends.
     """
     stride = max(STRIDE * radius / (2 * power + 3) ** 0.5, 1)
     if periodic:
@@ -81,23 +81,26 @@ def bumps(n: int, radius: float, power: int, margin: float, *, periodic: bool = 
         centres = np.linspace(margin, margin + span, round(span / stride) + 1)
     points = np.ceil(centres[:, None] - radius).astype(int) + np.arange(int(2 * radius) + 1)
     values = np.maximum(1 - ((points - centres[:, None]) / radius) ** 2, 0) ** power
-    used = (values > 0) & (periodic | (points >= 0) & (points < n))
-    rows = np.nonzero(used)[0]
-    return sparse.csr_array((values[used], (rows, points[used] % n)), shape=(len(centres), n))
+    values *= periodic | (points >= 0) & (points < n)
+    values /= np.linalg.norm(values, axis=1, keepdims=True)
+    where = np.nonzero(values)[0], points[values > 0] % n
+    if n > DENSE_UP_TO:
+        return sparse.csr_array((values[values > 0], where), shape=(len(centres), n))
+    result = np.zeros((len(centres), n))
+    result[where] = values[values > 0]
+    return result
 
 
 def _collect(groups: list[Matrix]) -> Windows:
-    scaled, neighbours = [], []
-    for group in map(sparse.csr_array, groups):
-        group = sparse.diags_array(group.power(2).sum(axis=1) ** -0.5) @ group
-        overlap: Array = group @ group.T
-        scaled.append(group)
-        neighbours.append(sparse.diags_array(1 / overlap.sum(axis=1)) @ overlap)
-    ends = np.cumsum([0] + [group.shape[0] for group in groups]).tolist()
-    return Windows(
-        sparse.vstack(scaled, format="csr"),
-        sparse.block_diag(neighbours, format="csr"),
-        tuple(slice(*pair) for pair in pairwise(ends)),
-        np.eye(len(groups)).repeat(np.diff(ends), axis=1),
-        scaled[0].sum() / scaled[0].shape[0],
-    )
+    overlaps = [group @ group.T for group in groups]
+    averages = [overlap * (1 / overlap.sum(axis=1))[:, None] for overlap in overlaps]
+    counts = [group.shape[0] for group in groups]
+    places = tuple(slice(*pair) for pair in pairwise(accumulate(counts, initial=0)))
+    if sparse.issparse(groups[0]):
+        matrix, neighbours = sparse.vstack(groups, "csr"), sparse.block_diag(averages, "csr")
+    else:
+        matrix, neighbours = np.vstack(groups), np.zeros((sum(counts), sum(counts)))
+        for place, average in zip(places, averages, strict=True):
+            neighbours[place, place] = average
+    members = np.eye(len(groups)).repeat(counts, axis=1)
+    return Windows(matrix, neighbours, places, members, groups[0].sum() / counts[0])
