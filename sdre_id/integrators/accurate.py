@@ -37,6 +37,8 @@ def accurate_step(
             # error of order 5, so it needs a looser tolerance for the same result.
             method = {"method": "Radau", "jac": lambda t, y: model.jacobian(y, u, exact=False)}
             rtol = 0.1 * rtol ** (2 / 3)
+            if model.c is not None:  # an input that cancels c leaves its rounding in f
+                method["floor"] = 1e-12 * dt * np.abs(model.c).max()
     return integrate(lambda t, y: model.f(y, u), x, dt, rtol=rtol, **method)
 
 
@@ -56,7 +58,7 @@ def integrate(
 def _solve(
     f: Callable[[float, Array], Array], x: Array, dt: float, rtol: float, most: int, **method: Any
 ) -> Array:
-    evaluations = 0
+    evaluations, floor = 0, method.pop("floor", 0)
 
     def rate(t: float, y: Array) -> Array:
         nonlocal evaluations
@@ -68,7 +70,7 @@ def _solve(
     with single_thread(len(x)), np.errstate(all="ignore"):
         size = np.abs(x).max() or dt * max(np.abs(f(t, x)).max() for t in (0, dt / 3, dt))
         bound = 1e12 * max(size, 1)  # following a blow-up further takes long, and tells nothing
-        atol = 1e-2 * rtol * size + 1e-290
+        atol = 1e-2 * rtol * size + max(floor, 1e-290)
         run = solve_ivp(rate, (0, dt), x, rtol=rtol, atol=atol, **method)
     if not run.success:
         raise _failure(dt, 0, x)

@@ -14,7 +14,7 @@ from ..linalg import factorize, single_thread
 from ..models import Model
 
 Function = Callable[[Array], Array]
-EPS = np.finfo(float).eps
+EPS, TINY = np.finfo(float).eps, np.finfo(float).tiny
 CONTRACTION = 0.1
 """A preconditioner that shrinks the error this much on its own needs no Krylov iteration."""
 
@@ -73,7 +73,9 @@ def implicit_euler(
             if _size(next_correction) < CONTRACTION * error:
                 y, r, correction, fresh = trial, r_trial, next_correction, False
                 continue
-            if _size(r) <= 4 * EPS * (stiffness * _size(y) + _size(x)) + np.finfo(float).tiny:
+            # An input that cancels the constant term leaves its rounding, however small y is.
+            load = 0 if model.c is None else dt * _size(model.c)
+            if _size(r) <= 4 * EPS * (stiffness * _size(y) + _size(x) + load) + TINY:
                 return ImplicitStep(y, newton, krylov)
 
             if not fresh:
