@@ -35,10 +35,17 @@ def minimise_quadratic(H: Array, g: Array, C: Array, low: Array, high: Array) ->
     last = np.zeros(len(system))
     last[-1] = 1
     try:
-        residual = system @ nnls(system, last, maxiter=30 * len(system.T))[0] - last
+        multipliers = nnls(system, last, maxiter=30 * len(system.T))[0]
     except (RuntimeError, ValueError) as error:
         raise np.linalg.LinAlgError("The constraints are degenerate.") from error
+    residual = system @ multipliers - last
     if not -residual[-1] > 1e-13:
         raise np.linalg.LinAlgError("The constraints contradict each other.")
     y = -distance * residual[:-1] / residual[-1]
-    return free + lapack.dtrtrs(L, y, lower=True, trans=1)[0]
+    w = free + lapack.dtrtrs(L, y, lower=True, trans=1)[0]
+    # If the unconstrained answer is far away, that sum cancels. Put w back on its constraints.
+    active = np.flatnonzero(bounded)[multipliers > 0]
+    rows, bounds = C[active % len(C)], np.concatenate([low, high])[active]
+    if np.abs(gap := bounds - rows @ w).max() > 1e-10 * (np.abs(w).max() + np.abs(bounds).max()):
+        w += np.linalg.lstsq(rows, gap)[0]
+    return w
