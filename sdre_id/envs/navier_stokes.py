@@ -16,7 +16,7 @@ class NavierStokes(Task):
     """Reward −`Q` ‖y − y_ref‖² − `R` (a − 2)², on the state after the step.
 
     The input a is the speed of one wall, in [0, 5]. States have shape (21, 21, 2). y_ref is the
-    flow from rest at μ = 0.1 under the 199 wall `speeds`, which fall from 3.99 by 0.01 a step.
+    flow from rest at μ = 0.1 under the wall `speeds`, one for each of its 200 frames: 4 − 0.01k.
     `wall` is "top" or "bottom". An episode starts from a constant velocity in [−5, 5]².
     """
 
@@ -31,19 +31,20 @@ class NavierStokes(Task):
         self.training_mu = np.array([[0.01], [0.025], [0.05], [0.075], [0.1]])
         self.Q, self.R = checks.positive("Q", Q), checks.positive("R", R, zero=True)
         self.wall = checks.choice("wall", wall, ["top", "bottom"])
-        falling = 4 - 0.01 * np.arange(1, STEPS + 1)
-        self.speeds = checks.vector("speeds", falling if speeds is None else speeds, STEPS)
+        falling = 4 - 0.01 * np.arange(STEPS + 1)
+        self.speeds = checks.vector("speeds", falling if speeds is None else speeds, STEPS + 1)
         plant, y = self.plant(np.array([[0.1]])), np.zeros((1, *self.shape))
-        self.reference = np.concatenate([y := plant(y, a.reshape(1, 1)) for a in self.speeds])
+        y[0, -1 if self.wall == "top" else 0, 1:-1, 0] = self.speeds[0]
+        self.reference = np.concatenate([y := plant(y, a.reshape(1, 1)) for a in self.speeds[1:]])
 
     @classmethod
     def as_printed(cls) -> "NavierStokes":
         """Return the task as the paper's text states it, which is not how its tables were made."""
-        return cls(speeds=3 - 5 * cls.dt * np.arange(STEPS), wall="bottom", Q=0.5)
+        return cls(speeds=3 - 5 * cls.dt * np.arange(STEPS + 1), wall="bottom", Q=0.5)
 
     def baseline(self, k: int, x: Array) -> Array:
         """Repeat the reference's wall speeds."""
-        return np.full((len(x), 1), self.speeds[k])
+        return np.full((len(x), 1), self.speeds[k + 1])
 
     def start(self, rng: np.random.Generator, mu: Array) -> Array:
         return np.zeros(self.shape) + rng.uniform(-5, 5, (len(mu), 1, 1, 2))

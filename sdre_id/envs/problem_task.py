@@ -40,6 +40,11 @@ class ProblemTask(Task):
     def start(self, rng: np.random.Generator, mu: Array) -> Array:
         return np.tile(self.problem.x0, (len(mu), 1))
 
+    def read_start(self, start: Any) -> Array:
+        """On a grid, a state may include the Dirichlet ends."""
+        grid = self.problem.grid
+        return super().read_start(grid.unknowns("start", start) if grid else np.atleast_1d(start))
+
     def plant(self, mu: Array) -> Plant:
         true = self.problem.coefficients
         varied = (true | dict(zip(self.ranges, row, strict=True)) for row in mu)

@@ -12,10 +12,13 @@ def dense(x: Tensor, W: Tensor, b: Tensor | None = None, *, relu: bool = False) 
     On a CPU it multiplies with NumPy, in the same precision. At these sizes torch's own product
     takes twice as long on an AMD processor.
     """
-    if x.is_cpu:
+    if not x.is_cpu:
+        y = nn.functional.linear(x, W, b)
+    elif torch.is_grad_enabled():
         return _OnNumPy.apply(x, W, b, relu)
-    y = nn.functional.linear(x, W, b)
-    return y.relu() if relu else y
+    else:
+        y = _product(x, W.T) if b is None else _product(x, W.T).add_(b)
+    return y.relu_() if relu else y
 
 
 class Dense(nn.Linear):
@@ -34,10 +37,8 @@ class _OnNumPy(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, x: Tensor, W: Tensor, b: Tensor | None, relu: bool) -> Tensor:
-        y = _product(x, W.T)
-        if b is not None:
-            y += b
-        context.save_for_backward(x, W, y.relu_() if relu else None)
+        y = dense(x, W, b, relu=relu)  # torch has turned gradients off in here
+        context.save_for_backward(x, W, y if relu else None)
         return y
 
     @staticmethod

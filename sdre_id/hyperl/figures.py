@@ -9,7 +9,7 @@ from scipy import stats
 
 from ..checks import Array
 from ..envs import Task
-from ..simulation.plots.figures import dress, legend, logarithmic, new_figure, save
+from ..simulation.plots.figures import dress, legend, new_figure, save
 from ..storage import PathLike
 from .history import PHASES, History, by_agent
 from .policy import Policy
@@ -33,7 +33,8 @@ def curves(histories: Sequence[History], path: PathLike) -> None:
             ax.fill_between(marks, means.min(0), means.max(0), color=colour, alpha=0.15, lw=0)
             ax.plot(marks, means.mean(0), ".-", color=colour, markersize=3)
         dress(ax, f"{kind}: {name}", "training episodes")
-        logarithmic(ax)
+        if 0 < 10 * ax.dataLim.ymin < ax.dataLim.ymax:
+            ax.set_yscale("log")
     legend(figure, [(AGENTS[agent], {"color": COLOURS[agent]}) for agent in runs])
     save(figure, path)
 

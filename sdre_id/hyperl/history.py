@@ -70,7 +70,7 @@ def table(histories: Iterable[History], kind: str = "evaluation") -> str:
         cells = []
         for after in PHASES.values():
             means = np.array([run.mean_return(kind, after=after) for run in runs])
-            spread = f" ± {means.std(ddof=1):.2g}" if len(runs) > 1 else ""
+            spread = f" ± {means.std(ddof=1):.3g}" if len(runs) > 1 else ""
             cells.append(f"{means.mean():.4g}{spread}")
         lines.append(f"| {AGENTS[agent]} | {len(runs)} | {' | '.join(cells)} |")
     return "\n".join(lines)

@@ -132,8 +132,7 @@ class PolicyController:
 
     def step(self, x: Any, t: float | None = None, applied: Any = None) -> Array:
         """Return the input for the state `x`, shape (m,). It depends on nothing else."""
-        shape = self.policy.shape
-        x = checks.vector("x", x, shape[0]) if len(shape) == 1 else checks.array("x", x, shape)
+        x = self._state(x)
         u = self.policy.inputs(self.policy.actions(x[None], self.mu[None]))[0]
         if not np.isfinite(u).all():
             raise InputError(
@@ -141,6 +140,15 @@ class PolicyController:
                 "the size that it was trained on."
             )
         return u
+
+    def _state(self, x: Any) -> Array:
+        shape = self.policy.shape
+        if len(shape) > 1:
+            return checks.array("x", x, shape)
+        x = checks.vector("x", x)
+        if len(x) == shape[0] + 2 and np.abs(x[[0, -1]]).max() <= 1e-9 * np.abs(x).max():
+            x = x[1:-1]  # it includes the two zero ends of a Dirichlet grid
+        return checks.vector("x", x, shape[0])
 
     def reset(self, keep_model: bool = False) -> None:
         """Start a new episode. A policy has no memory, so nothing changes."""

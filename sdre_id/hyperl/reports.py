@@ -59,6 +59,6 @@ def _last_policies(task: Task, policies: dict[str, list[Policy]]) -> str:
         "|---" * 4 + "|",
     ]
     for name, returns in rows.items():
-        each = ", ".join(f"{run.mean():.4g}" for run in returns)
+        each = ", ".join(f"{run.mean():.4g}" for run in returns) if len(returns) > 1 else ""
         lines.append(f"| {name} | {np.mean(returns):.4g} | {each} | {np.min(returns):.4g} |")
     return "\n".join(lines)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .. import checks
 from ..checks import Array
 from ..envs.task import Episodes, Task
 from .networks import Network
@@ -20,6 +21,7 @@ class TD3(nn.Module):
     """An actor, two critics, their target copies and the replay buffer."""
 
     reward_scale: Tensor
+    value_bound: Tensor
 
     def __init__(
         self, task: Task, agent: str, settings: Settings, *, seed: int, device: torch.device
@@ -27,20 +29,17 @@ class TD3(nn.Module):
         super().__init__()
         self.settings, self.device = settings, device
         self.replay = Replay(task, settings, device)
+        with torch.device("meta"):  # counts the weights without allocating them
+            shapes = nn.ModuleList(_networks(task, agent, settings))
+        count = sum(weights.numel() for weights in shapes.parameters())
+        # Each weight has a target copy, a gradient and Adam's two moments.
+        checks.memory("Training these networks", 5 * 4 * count, "Pass smaller widths")
         with torch.random.fork_rng(devices=[]):  # the caller's random numbers stay as they were
             torch.default_generator.manual_seed(seed)
-            self.policy = Policy(
-                agent,
-                settings,
-                shape=task.shape,
-                limits=task.limits,
-                ranges=task.ranges,
-                dt=task.dt,
-            )
-            n, p, m = self.policy.code, len(task.ranges), task.limits.shape[1]
-            self.critics = nn.ModuleList(Network(agent, n, p, n + m, 1, settings) for _ in range(2))
+            self.policy, self.critics = _networks(task, agent, settings)
         self.target_policy, self.target_critics = deepcopy(self.policy), deepcopy(self.critics)
         self.register_buffer("reward_scale", torch.ones(()))
+        self.register_buffer("value_bound", torch.zeros(()))
         self.to(device)
 
         self._online = _averaged(self.policy, self.critics)
@@ -64,6 +63,7 @@ class TD3(nn.Module):
             value = torch.minimum(*(critic(pair, mu) for critic in self.target_critics))
             if self.settings.rescale:
                 value = value.sign() * value.abs().expm1()
+                value = value.clamp(-self.value_bound, self.value_bound)
             target = batch.reward / self.reward_scale + batch.discount * value
             if self.settings.rescale:
                 target = target.sign() * target.abs().log1p()
@@ -111,16 +111,20 @@ class TD3(nn.Module):
 
     def remember(self, episodes: Episodes) -> None:
         """Store episodes for replay. The first ones set the scales of states, μ and rewards."""
+        costs = np.abs(episodes.state_costs + episodes.action_costs)
         if self.settings.rescale and not self.replay.added:
             low, high = np.transpose(list(self.policy.ranges.values()))
-            self.reward_scale.fill_(np.mean(episodes.state_costs + episodes.action_costs) or 1)
+            self.reward_scale.fill_(costs.mean() or 1)
             for policy in (self.policy, self.target_policy):
                 policy.state_scale.fill_(np.sqrt(np.mean(episodes.states**2)) or 1)
                 policy.mu_centre.copy_(torch.tensor((high + low) / 2))
                 policy.mu_scale.copy_(torch.tensor(np.where(high > low, (high - low) / 2, 1)))
+        # |Q| ≤ max |r| / (1 − γ). Without this bound, undoing the logarithm can run away.
+        bound = float(costs.max()) / (1 - self.settings.discount)
+        self.value_bound.clamp_(min=bound / self.reward_scale.item())
         low, high = self.policy.limits
         self.replay.add(episodes, (2 * episodes.inputs - high - low) / (high - low))
-        self.policy.samples += episodes.state_costs.size
+        self.policy.samples += costs.size
 
     def snapshot(self) -> dict[str, Any]:
         """Return all that training has changed, as arrays."""
@@ -141,6 +145,14 @@ class TD3(nn.Module):
         self.policy.samples = self.replay.added * self.replay.steps
         for name, values in _tensors(snapshot["replay"]).items():
             self.replay.data[name][: len(values)] = values
+
+
+def _networks(task: Task, agent: str, settings: Settings) -> tuple[Policy, nn.ModuleList]:
+    policy = Policy(
+        agent, settings, shape=task.shape, limits=task.limits, ranges=task.ranges, dt=task.dt
+    )
+    n, p, m = policy.code, len(task.ranges), task.limits.shape[1]
+    return policy, nn.ModuleList(Network(agent, n, p, n + m, 1, settings) for _ in range(2))
 
 
 def _averaged(*modules: nn.Module) -> list[Tensor]:

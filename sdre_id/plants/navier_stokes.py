@@ -47,8 +47,9 @@ class CavityPlant:
 
     def __call__(self, x: Any, u: Any) -> Array:
         """Return the state one step later."""
-        x = checks.array("x", x, (*np.shape(x)[:-3], self.points, self.points, 2))
-        speed = checks.array("u", np.atleast_1d(u), (*x.shape[:-3], 1))
+        batch = self.viscosity.shape or np.shape(x)[:-3]
+        x = checks.array("x", x, (*batch, self.points, self.points, 2))
+        speed = checks.array("u", np.atleast_1d(u), (*batch, 1))
         y, h = np.ascontiguousarray(np.moveaxis(x, -1, 0)), self.spacing
         centre, east, west, north, south = (y[s] for s in (_INSIDE, _EAST, _WEST, _NORTH, _SOUTH))
         new = np.zeros_like(y)
