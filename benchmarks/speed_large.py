@@ -107,10 +107,13 @@ def two_dimensions() -> None:
     rows.append(["lqr_gain, Q of rank 4", duration(base), 1.0, distance(ours(), reference)])
     full = best_time(partial(lqr_gain, A, B, problem.grid.weights, R))
     rows.append(["lqr_gain, Q of full rank", duration(full), full / base, "no reference"])
-    for label, options in ("its default tolerance", {}), ("tolerance 1e-5", {"radi_tol": 1e-5}):
-        radi = partial(peers.radi, A, B, C, R, **options)
+    # 1e-10 is RADI's default, and 1e-6 the loosest power of ten that gives a gain within 1e-6.
+    for tolerance in 1e-10, 1e-6:
+        radi = partial(peers.radi, A, B, C, R, radi_tol=tolerance)
         seconds, error = peers.at_best(radi, large=True), distance(radi(), reference)
-        rows.append([f"RADI, rank 4, {label}", duration(seconds), seconds / base, error])
+        rows.append(
+            [f"RADI, rank 4, tolerance {tolerance:g}", duration(seconds), seconds / base, error]
+        )
     header = ["method", "time", "relative to the first row", "gain error"]
     table(f"A cold gain in 2-D, with convection and {len(B):,} unknowns", header, rows)
 

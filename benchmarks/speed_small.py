@@ -87,6 +87,12 @@ def implicit_step() -> None:
 
 
 def ode_step() -> None:
+    def replayed(problem: Problem, kind: type) -> float:
+        """Time the steps back to back, as the peer's calls are, so both have warm caches."""
+        controller = kind.from_problem(problem)
+        states = simulate(problem, controller).states[:-1]
+        return best_time(lambda: [controller.reset(), *map(controller.step, states)]) / len(states)
+
     def row(count: int) -> list:
         problem = pendulums(count)
         record = run(problem, SDREController)
@@ -94,9 +100,9 @@ def ode_step() -> None:
         error = max(distance(K, control.lqr(*equation)[0]) for equation, K in pairs)
         lqr = peers.at_best(lambda: [control.lqr(*equation) for equation in record.equations])
         lqr /= problem.steps
-        known, online = mean_step(problem, SDREController), mean_step(problem)
+        known, online = (replayed(problem, kind) for kind in (SDREController, OnlineRLController))
         return [2 * count, *map(duration, (known, online, lqr)), lqr / known, lqr / online, error]
 
     header = ["states", "known-model step", "online step", "control.lqr", "lqr / known-model"]
     header += ["lqr / online", "largest gain error"]
-    table("A step on coupled pendulums", header, map(row, (1, 2, 3, 5, 10)))
+    table("A step on coupled pendulums", header, map(row, (1, 2, 3, 4, 5, 10)))

@@ -69,8 +69,8 @@ class BandFactors(Factors):
             shifted[:, :, band.lower :] = band.data
             shifted[:, :, band.lower + band.upper] -= shifts[:, None]
             gbtrf = lapack.zgbtrf if self.is_complex else lapack.dgbtrf
-            shifted = shifted.reshape(-1, band.lower + width).T
-            *self.lu, info = gbtrf(shifted, band.lower, band.upper, overwrite_ab=True)
+            stacked = shifted.reshape(-1, band.lower + width).T
+            *self.lu, info = gbtrf(stacked, band.lower, band.upper, overwrite_ab=True)
         _check(info)
 
     def _solve(self, b: Array, transpose: bool) -> Array:

@@ -1,5 +1,6 @@
 """Fast evaluation of all the string terms of a library at once."""
 
+import copy
 from collections.abc import Sequence
 from functools import reduce
 from operator import add
@@ -37,7 +38,7 @@ class Assembly:
             self._stacked = sparse.vstack([s.matrix for s in self._stencils], format="csr")
         elif grid.size <= 128:  # one small product is quicker than a transform for each derivative
             self._stacked = np.vstack([np.eye(grid.size), *(s.matrix for s in self._stencils[1:])])
-        self._patterns: dict[bytes, tuple[Array, Array, Array]] = {}
+        self._patterns: dict[bytes, tuple[Matrix, Array, Array]] = {}
 
         ends = [end for axis in grid.axes for end in axis.ends]
         self.inputs = max((end.input + 1 for end in ends if end.input is not None), default=0)
@@ -111,7 +112,6 @@ class Assembly:
         """Return Σ_d diag(weights[d]) D_d, with no wider a band than the terms in use need."""
         used: Any = table.any(axis=1)
         used[0] = True
-        n = weights.shape[1]
         if self._spectral:
             result = np.diag(weights[0])
             for d in np.flatnonzero(used)[1:]:
@@ -121,12 +121,14 @@ class Assembly:
             if len(self._patterns) == 4:  # estimated models may visit many subsets
                 self._patterns.clear()
             self._patterns[used.tobytes()] = self._pattern(used)
-        offsets, bands, to_columns = self._patterns[used.tobytes()]
+        template, bands, to_columns = self._patterns[used.tobytes()]
         by_row = np.einsum("dn,dkn->kn", weights[used], bands)
-        return sparse.dia_array((by_row.take(to_columns), offsets), shape=(n, n))
+        result = copy.copy(template)  # the constructor's checks take ten times as long
+        result.data = by_row.take(to_columns)
+        return result
 
-    def _pattern(self, used: Array) -> tuple[Array, Array, Array]:
-        """Return the offsets, bands[d, k, i] = D_d[i, i + offsets[k]], and their DIA order."""
+    def _pattern(self, used: Array) -> tuple[Matrix, Array, Array]:
+        """Return a zero matrix, bands[d, k, i] = D_d[i, i + offsets[k]], and their DIA order."""
         entries = [self._stencils[d].matrix.tocoo() for d in np.flatnonzero(used)]
         offsets = np.unique(np.concatenate([np.unique(D.col - D.row) for D in entries]))
         n = entries[0].shape[0]
@@ -135,4 +137,5 @@ class Assembly:
             band[np.searchsorted(offsets, D.col - D.row), D.row] = D.data
         # DIA stores an entry under its column. Rows that wrap round hold zeros, as DIA wants.
         rows = (np.arange(n) - offsets[:, None]) % n
-        return offsets.astype(np.int32), bands, rows + n * np.arange(len(offsets))[:, None]
+        template = sparse.dia_array((np.zeros((len(offsets), n)), offsets), shape=(n, n))
+        return template, bands, rows + n * np.arange(len(offsets))[:, None]

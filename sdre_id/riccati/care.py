@@ -16,6 +16,8 @@ from .common import EPS, Failure, Gain, gain_scale, norm
 from .margin import explain, hidden_on_axis
 from .weights import input_scaling, input_weight, symmetric
 
+DENSE_BYTES = 320
+
 USELESS = 1e-3
 """The estimated relative error above which an answer is refused."""
 
@@ -53,9 +55,14 @@ def solve_care(A: Any, B: Any, Q: Any, R: Any) -> CareSolution:
     return CareSolution(gain.P, scaling @ gain.K, residual, gain.error)
 
 
+def fits_dense(n: int) -> bool:
+    """Say whether the 2n × 2n work arrays of a dense solution stay within the memory limit."""
+    return DENSE_BYTES * n * n <= checks.MEMORY_LIMIT
+
+
 def check_dense_size(n: int, remedy: str) -> None:
-    """Refuse a dense solution whose 2n × 2n work arrays would pass the memory limit."""
-    checks.memory(f"A dense Riccati solution for {n} states", 320 * n * n, remedy)
+    """Refuse a dense solution that would pass the memory limit."""
+    checks.memory(f"A dense Riccati solution for {n} states", DENSE_BYTES * n * n, remedy)
 
 
 def by_control(A: Array, B: Array, Q: Array) -> Array:

@@ -39,7 +39,7 @@ class Failure(np.linalg.LinAlgError):
 
 
 class TooSlow(Failure):
-    """Sweeps would work, but the dense method is quicker."""
+    """Sweeps would work, but they would take too long."""
 
 
 def norm(X: Array) -> float:

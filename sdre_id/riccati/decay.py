@@ -10,7 +10,7 @@ from collections import deque
 import numpy as np
 from scipy.linalg import lapack
 
-from ..checks import Array
+from ..checks import Array, Matrix
 from ..linalg import Band
 from .common import Failure, norm
 from .weights import StateCost
@@ -22,11 +22,13 @@ DECAYED = 0.01
 class Smoother:
     """T = σ(σI − S)⁻¹ with S = (A + Aᵀ)/2, which removes what A damps much faster than σ.
 
-    A mode v that doesn't decay has v*Sv ≥ 0, so ‖Tv‖ ≥ ‖v‖, and Tg tests stability as well as g.
+    A mode v that doesn't decay has v*Sv ≥ 0, so ‖Tv‖ ≥ ‖v‖, and T²g tests stability as well as g.
     The sweeps can then ignore the finest scales, so their length doesn't grow with the grid.
     """
 
-    def __init__(self, band: Band, rate: float) -> None:
+    def __init__(self, band: Band | Matrix, rate: float) -> None:
+        if not isinstance(band, Band):
+            raise Failure("A is no longer a band")
         self.band, self.rate = band, rate
         n, width = band.data.shape
         upper = np.zeros((n, max(band.lower, band.upper) + 1))

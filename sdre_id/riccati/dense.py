@@ -115,7 +115,7 @@ class DenseNewton:
                     lyapunov = Lyapunov(F, self.shift, single := False)
                 self.shift = lyapunov.better_shift
             X = lyapunov.solve(residual)
-            X += P
+            X += P  # No step corrects an antisymmetric part of P, so it is dropped here.
             last, P = P, 0.5 * (X + X.T)
             X = P - last
             K, change = B.T.dot(P), norm(B.T.dot(X))

@@ -24,15 +24,17 @@ class Forecast:
     def __init__(self, first: Array) -> None:
         self.shape = first.shape
         self.values = np.tile(first.ravel(), (DEPTH, 1))
-        self.sample = self.values[:, :: 1 + 2 * (first.size // 1000)]
+        self.stride = 1 + 2 * (first.size // 1000)  # A sample is enough to choose the degree.
         self.newest = 0
 
     def add(self, value: Array) -> None:
+        """Take in the newest value."""
         self.newest = (self.newest + 1) % DEPTH
         self.values[self.newest] = value.ravel()
 
     def next(self) -> Array:
+        """Return the guess, in the shape of the values."""
         predict, miss = _TURNED[self.newest]
-        misses = miss.dot(self.sample)
+        misses = miss.dot(self.values[:, :: self.stride])
         degree = np.vecdot(misses, misses).argmin()
         return predict[degree].dot(self.values).reshape(self.shape)

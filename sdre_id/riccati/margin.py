@@ -72,7 +72,7 @@ def unreachable_near(A: Matrix, B: Array, pole: complex, noise: float) -> comple
     turn = min(1e-4, 10 * noise / (abs(poles - pole).max() + noise))
     pencil = np.vstack([(AW - pole * W) / (10 * noise), B.T @ W / (turn * norm(B) or 1)])
     hidden = np.linalg.svd(pencil, compute_uv=False)[-1] < 1
-    return complex(pole) if hidden and pole.real > -noise else None
+    return complex(pole * (abs(pole) > noise)) if hidden and pole.real > -noise else None
 
 
 def unreachable(pole: complex) -> str:

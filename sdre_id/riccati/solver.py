@@ -11,7 +11,7 @@ from .. import checks
 from ..checks import Array, Matrix
 from ..errors import RiccatiError
 from ..linalg import single_thread, to_dense
-from .care import USELESS, by_control, by_schur, by_scipy, check_dense_size, checked
+from .care import USELESS, by_control, by_schur, by_scipy, check_dense_size, checked, fits_dense
 from .common import Gain, TooSlow
 from .dense import DenseNewton
 from .sparse import SparseNewton
@@ -20,10 +20,11 @@ from .weights import StateCost, input_scaling, input_weight, state_weight
 
 TINY_UP_TO = 8
 SPARSE_FROM = 64
-DENSE_UP_TO = 2500
-"""States beyond which a sparse model is never solved densely unless the caller asks for it."""
+SECOND_OPINION_UP_TO = 2000
+"""States up to which a dense method tries where sweeps found no stabilising gain."""
 
 PROMISED = 1e-6
+"""A gain whose estimated relative error is larger says so in its `fallback`."""
 
 
 class GainSolver:
@@ -43,7 +44,7 @@ class GainSolver:
         self._cost = StateCost(None)
         self._dense: DenseNewton = DenseNewton()
         self._sparse = SparseNewton()
-        self._calls = self._retry_sparse = 0
+        self._wait = self._pause = 0  # calls until sweeps are tried again, now and last time
 
     def solve(self, A: Matrix, B: Array, Q: Matrix, R: Array) -> Gain:
         """Return the gain for A (n, n) and a dense B (n, m), or raise `RiccatiError`.
@@ -72,49 +73,49 @@ class GainSolver:
 
     @np.errstate(all="ignore")  # An attempt that overflows fails its own checks.
     def _solve(self, A: Matrix, B: Array) -> Gain:
-        n, fallback = len(B), None
-        self._calls += 1
+        n = len(B)
         if self.method == "dense":
             check_dense_size(n, 'Pass solver="auto"')
             return checked(to_dense(A), B, self._cost.dense, (by_control, by_scipy))
-        if n >= SPARSE_FROM and self._calls >= self._retry_sparse and _is_sparse(A):
-            try:
-                return self._solve_sparse(A, B)
-            except np.linalg.LinAlgError as error:
-                # An estimated model may soon look different, which matters most if it is large.
-                self._retry_sparse = 2 * self._calls + (700 // n) ** 3
-                if not isinstance(error, TooSlow):
-                    fallback = f"Sweeps failed because {error}, so a dense method took over."
-        if n >= SPARSE_FROM:
-            check_dense_size(n, "Pass A as a sparse matrix")
-        A, Q = to_dense(A), self._cost.dense
+        self._wait -= 1
+        if n < SPARSE_FROM or self._wait > 0 or not _is_sparse(A):
+            return self._solve_dense(A, B)
+        budget = 200 + 5e-4 * n**3 if fits_dense(n) else math.inf  # µs for a dense gain
         try:
-            gain = self._dense.solve(A, B, Q, self._cost.floor)
+            A_sparse = sparse.csr_array(A) if isinstance(A, np.ndarray) else A
+            gain, self._pause = self._sparse.solve(A_sparse, B, self._cost, budget), 0
+            return gain
         except np.linalg.LinAlgError as error:
-            # SciPy's method is the more robust one, but many times slower on a large model.
-            gain = checked(A, B, Q, (by_scipy if n < SPARSE_FROM else by_schur,))
-            fallback = f"The fast methods failed because {error}, so a Schur method took over."
-        gain.fallback = fallback
+            reason, slow = str(error), isinstance(error, TooSlow)
+        if not fits_dense(n) or (n > SECOND_OPINION_UP_TO and not slow):
+            raise RiccatiError(
+                f"No stabilising gain was found for {n} states, because {reason}. Check A and B, "
+                "add an input, or use a coarser grid, where a dense method can take over."
+            )
+        gain = self._solve_dense(A, B)
+        # An estimated model may soon look different, which matters most if it is large.
+        self._wait = self._pause = 2 * self._pause + 1 + (700 // n) ** 3
+        if not slow:
+            gain.fallback = f"Sweeps failed because {reason}, so a dense method took over."
         return gain
 
-    def _solve_sparse(self, A: Matrix, B: Array) -> Gain:
-        n = len(B)
-        A = sparse.csr_array(A) if isinstance(A, np.ndarray) else A
-        if n <= DENSE_UP_TO:
-            return self._sparse.solve(A, B, self._cost, budget=200 + 5e-4 * n**3)
+    def _solve_dense(self, A: Matrix, B: Array) -> Gain:
+        if len(B) >= SPARSE_FROM:
+            check_dense_size(len(B), "Pass A as a sparse matrix")
+        A, Q = to_dense(A), self._cost.dense
         try:
-            return self._sparse.solve(A, B, self._cost, budget=math.inf)
+            return self._dense.solve(A, B, Q, self._cost.floor)
         except np.linalg.LinAlgError as error:
-            raise RiccatiError(
-                f"No stabilising gain was found for {n} states, because {error}. The inputs may "
-                "barely reach an unstable mode. Check A and B, add an input, or use a grid of at "
-                f"most {DENSE_UP_TO} unknowns, where a dense method can take over."
-            ) from None
+            reason = str(error)
+        # SciPy's method is the more robust one, but many times slower on a large model.
+        gain = checked(A, B, Q, (by_scipy, by_schur) if len(B) < SPARSE_FROM else (by_schur,))
+        gain.fallback = f"The fast methods failed because {reason}, so a Schur method took over."
+        return gain
 
 
 def _is_sparse(A: Matrix) -> bool:
     if isinstance(A, np.ndarray):
-        return np.count_nonzero(A) < 0.2 * A.size
+        return bool(np.count_nonzero(A) < 0.2 * A.size)
     return (A.data.size if A.format == "dia" else A.nnz) < 0.2 * A.shape[0] ** 2
 
 

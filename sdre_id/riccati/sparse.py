@@ -9,7 +9,7 @@ from ..linalg import Band, as_band
 from .common import Gain, norm
 from .forecast import Forecast
 from .shifts import Plan
-from .survey import survey
+from .survey import Survey
 from .sweeps import Sweeps
 from .weights import StateCost
 
@@ -32,7 +32,7 @@ class SparseNewton:
         gain = self._continue(band or A, B, cost)
         if gain is None:
             self.plan, self.waste = None, 0.0
-            gain, self.plan = survey(A, band, B, cost, budget)
+            gain, self.plan = Survey(A, band, B, cost, budget).run()
         if self.forecast is None:
             self.forecast = Forecast(gain.K)
         self.forecast.add(gain.K)

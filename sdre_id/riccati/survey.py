@@ -18,86 +18,118 @@ from .sweeps import Sweeps
 from .weights import StateCost
 
 ATTEMPTS = 5
-MOST_SOLVES = 1000
-FACTOR_BYTES = 2**28
-"""The memory that the factors of a band may take. Fewer shifts only mean more passes."""
+SMOOTH_FROM = 300
+
+BYTES = 2**28
+"""The memory for a band's factors, and again for a forward sweep. Fewer shifts mean more passes."""
 
 
-def survey(
-    A: Matrix, band: Band | None, B: Array, cost: StateCost, budget: float
-) -> tuple[Gain, Plan]:
-    """Return the gain for R = I, and the plan that reached it.
+class Survey:
+    """The search for a first gain of (A, B), with R = I. `band` is A as a band, if it is one.
 
     Each attempt projects the model with the shifts so far, chooses new shifts from the poles of
     the projection, and tries Newton's method from its gain. Raises `TooSlow` if gains would take
     more than `budget` µs each.
     """
-    n, m = B.shape
-    prices = _prices(band, n, m)
-    if prices.of(4, 2) > budget:
-        raise TooSlow
-    checks.memory(
-        f"A gain for {n} states and {m} input(s)",
-        n * (1500 * (m + 1) + (0 if band else 10_000)),
-        "Use a coarser grid or fewer inputs",
-    )
-    fastest = float((abs(band.data).sum(axis=1) if band else abs(A).sum(axis=0)).max()) or 1.0
-    _refuse_hopeless(A, fastest, m)
-    # Diffusion's rates span a factor of n² on a line, and of n on a plane.
-    span, spacing = (n * n, 1.6) if band else (n, 2.4)
-    count = min(math.ceil(math.log(span) / spacing), prices.most)
-    shifts = as_shifts(fastest * span ** -((np.arange(count) + 0.5) / count))
-    probe = np.random.default_rng(0).standard_normal((1, n))
-    sweeps = Sweeps(band or A, B, cost, Plan(grouped(shifts, n, bool(band)), probe))
-    for attempt in range(ATTEMPTS):
-        small = Projection(A, sweeps, (m + 1) * math.ceil(2 * math.log(n)) + 20 * attempt)
-        try:
-            K, poles = small.control()
-            poles = spectrum(poles)
-            slowest = abs(poles.real).min()
-            cutoff = _cutoff(band, B, K, cost, slowest, fastest) if band and n > 300 else 0.0
-            if cutoff:
-                targets = 1e-4 * np.maximum(1, abs(poles.real) / cutoff)
+
+    def __init__(
+        self, A: Matrix, band: Band | None, B: Array, cost: StateCost, budget: float
+    ) -> None:
+        n, m = B.shape
+        self.A, self.band, self.B, self.cost, self.budget = A, band, B, cost, budget
+        self.prices = _prices(band, n, m)
+        if self.prices.of(4, 2) > budget:
+            raise TooSlow("a dense method is quicker")
+        size = n * (1500 * (m + 1) + (0 if band else 10_000))
+        checks.memory(f"A gain for {n} states and {m} input(s)", size, "Use a coarser grid")
+        self.most_solves = min(1000, max(100, BYTES // (16 * n * m)))
+        sums = abs(band.data).sum(axis=1) if band else abs(A).sum(axis=0)
+        self.fastest = float(sums.max()) or 1.0
+        _refuse_hopeless(A, self.fastest, m)
+        # Diffusion's rates span a factor of n² on a line, and of n on a plane.
+        span, spacing = (n * n, 1.6) if band else (n, 2.4)
+        count = min(math.ceil(math.log(span) / spacing), self.prices.most)
+        self.shifts = as_shifts(self.fastest * span ** -((np.arange(count) + 0.5) / count))
+        self.probe = np.random.default_rng(0).standard_normal((1, n))
+        plan = Plan(grouped(self.shifts, n, bool(band)), self.probe)
+        self.sweeps = Sweeps(band or A, B, cost, plan)
+
+    def run(self) -> tuple[Gain, Plan]:
+        """Return the gain, and the plan that reached it."""
+        n, m = self.B.shape
+        for attempt in range(ATTEMPTS):
+            size = (m + 1) * math.ceil(2 * math.log(n)) + 20 * attempt
+            small = Projection(self.A, self.sweeps, size)
+            try:
+                K, poles = small.control()
+                plan = self._replan(K, spectrum(poles), attempt)
+                gain = self.sweeps.newton(K)
+            except np.linalg.LinAlgError as error:
+                slow, reason = isinstance(error, TooSlow), str(error)
+                # On a small model, the dense method that comes next finds out soon enough.
+                if n > SMOOTH_FROM or not slow:
+                    _refuse_unreachable(self.A, self.B, small, EPS * self.fastest)
+                if slow and (attempt or self.budget < math.inf):
+                    raise
             else:
-                targets = np.full(len(poles), 1.5e-3 / math.sqrt(n))
-            # A general sparse factorisation is too dear to throw away at the first try.
-            kept = [] if band or attempt else sweeps.stages
-            shifts, passes = choose(poles, targets, prices, shifts[: len(kept)])
-            if prices.of(len(shifts), passes) > budget:
-                raise TooSlow
-            # A solve moves each pole by up to eps·‖A‖, which the slowest ones feel most.
-            rounding = 0.1 * EPS * fastest / slowest
-            plan = Plan(grouped(shifts, n, bool(band)), probe, passes, cutoff, rounding)
-            sweeps = Sweeps(band or A, B, cost, plan)
-            sweeps.stages = kept
-            if len(shifts) * passes > MOST_SOLVES:
-                raise Failure("too many modes are lightly damped")
+                plan.passes = self.sweeps.length / len(plan.groups)
+                return gain, plan
+        raise Failure(reason)
+
+    def _replan(self, K: Array, poles: Array, attempt: int) -> Plan:
+        """Replace the sweeps by ones that suit the closed loop of K, which has these poles."""
+        n, slowest = len(self.B), abs(poles.real).min()
+        if cutoff := self._cutoff(K, slowest):
+            if attempt:
+                poles = np.append(poles, _waves(self.A, cutoff))
+            # A fast mode adds little to the gain: 1/λ of its share of B, which falls as well.
+            targets = 1e-4 * np.maximum(1, abs(poles.real) / cutoff) ** (1.4 - 0.1 * attempt)
+        else:
+            targets = np.full(len(poles), 1.5e-3 / math.sqrt(n))
+        # A general sparse factorisation is too dear to throw away at the first try.
+        kept = [] if self.band or attempt else self.sweeps.stages
+        self.shifts, passes = choose(poles, targets, self.prices, self.shifts[: len(kept)])
+        count = len(self.shifts)
+        if self.prices.of(count, passes) > self.budget:
+            raise TooSlow("a dense method is quicker")
+        plan = Plan(
+            grouped(self.shifts, n, bool(self.band)),
+            self.probe,
             # Poles say too little about a model that mostly transports, so patience grows.
-            plan.passes = min(passes * 2**attempt, MOST_SOLVES / len(shifts))
-            gain = sweeps.newton(K)
-            plan.passes = sweeps.length / len(plan.groups)
-            return gain, plan
-        except np.linalg.LinAlgError as error:
-            # On a small model, the dense method that comes next finds out soon enough.
-            if n > 300 or not isinstance(error, TooSlow):
-                _refuse_unreachable(A, B, small, EPS * fastest)
-            if isinstance(error, TooSlow):
-                raise
-            reason = str(error)
-    raise Failure(reason)
+            passes=min(passes * 2**attempt, self.most_solves / count),
+            cutoff=cutoff,
+            # A solve moves each pole by up to eps·‖A‖, which the slowest ones feel most.
+            rounding=0.1 * EPS * self.fastest / slowest,
+        )
+        self.sweeps = Sweeps(self.band or self.A, self.B, self.cost, plan)
+        self.sweeps.stages = kept
+        if count * passes > self.most_solves:
+            raise TooSlow("too many modes are lightly damped")
+        return plan
+
+    def _cutoff(self, K: Array, slowest: float) -> float:
+        """Return a rate for `Smoother` well above those that shape the gain, or 0 if none helps."""
+        if self.band is None or len(self.B) <= SMOOTH_FROM:
+            return 0.0
+        typical = norm(self.cost.times(self.B.T)) / (norm(K) + 1e-150)
+        rate = 100 * max(slowest, norm(self.B) * norm(K), typical)
+        while rate < self.fastest / 100:
+            with suppress(Failure):
+                Smoother(self.band, rate / 4)
+                return rate
+            rate *= 8
+        return 0.0
 
 
-def _cutoff(
-    band: Band, B: Array, K: Array, cost: StateCost, slowest: float, fastest: float
-) -> float:
-    """Return a rate for `Smoother` well above those that shape the gain, or 0 if none helps."""
-    rate = 100 * max(slowest, norm(B) * norm(K), norm(cost.times(B.T)) / (norm(K) + 1e-150))
-    while 0 < rate < fastest / 100:
-        with suppress(Failure):
-            Smoother(band, rate / 4)
-            return rate
-        rate *= 8
-    return 0.0
+def _waves(A: Matrix, cutoff: float) -> Array:
+    """Return the eigenvalues of the middle stencil on short waves, which a projection blurs."""
+    n = A.shape[0]
+    stencil = A @ np.eye(1, n, n // 2)[0]
+    (places,) = stencil.nonzero()
+    phases = np.outer(np.geomspace(1 / n, np.pi, 600), places - n // 2)
+    poles = np.exp(1j * phases) @ stencil[places]
+    poles = poles[poles.real < -cutoff / 100]
+    return poles.real + 1j * abs(poles.imag)
 
 
 def _prices(band: Band | None, n: int, m: int) -> Prices:
@@ -106,7 +138,7 @@ def _prices(band: Band | None, n: int, m: int) -> Prices:
         return Prices(factor=1.6 * n, sweep=0.1 * n * (2 * m + 1), overhead=60, most=12)
     width = band.data.shape[1]
     row = 0.03 if width <= 3 else 0.06 + 0.002 * width
-    most = min(96, max(4, FACTOR_BYTES // (n * (24 * width + 32 * m))))
+    most = min(96, max(4, BYTES // (n * (24 * width + 32 * m))))
     return Prices(factor=row * n * 1.5, sweep=row * n * (2 * m + 1), overhead=60, most=most)
 
 

@@ -32,7 +32,7 @@ class Sweeps:
         self.stages: list[Stage] = []
         self.length = 0  # the stages in the latest forward sweep
         self.smoother = Smoother(A, plan.cutoff) if plan.cutoff else None
-        self.probe = self.smoother(plan.probe) if self.smoother else plan.probe
+        self.probe = self.smoother(self.smoother(plan.probe)) if self.smoother else plan.probe
 
     def stage(self, index: int) -> Stage:
         """Return a stage. The plan repeats for as long as is needed."""

@@ -188,8 +188,8 @@ def test_two_dimensions(rank):
 
 def test_a_fallback_is_recorded():
     """Doubling can't start from a cost that doesn't see the unstable mode."""
-    A, B = np.diag(np.r_[2.0, -np.ones(7)]), np.eye(8, 1)
-    gain = GainSolver().solve(A, B, state_weight(0, 8), input_weight(1, 1))
+    A, B = np.diag(np.r_[2.0, -np.ones(11)]), np.eye(12, 1)
+    gain = GainSolver().solve(A, B, state_weight(0, 12), input_weight(1, 1))
     assert gain.K[0, 0] == pytest.approx(4)
     assert "Schur method took over" in gain.fallback
 
@@ -212,3 +212,14 @@ def test_indefinite_weights_are_refused(form, n):
         state_weight(form(Q), n)
     for semidefinite in Q @ Q, np.ones((n, n)):
         assert np.allclose(checks.dense(state_weight(form(semidefinite), n)), semidefinite)
+
+
+def test_a_long_run_stays_accurate():
+    """Each P is extrapolated from earlier ones, so an error that no step removes would grow."""
+    rng = np.random.default_rng(0)
+    (A, change), B = rng.normal(size=(2, 10, 10)), rng.normal(size=(10, 3))
+    solver, Q, R = GainSolver(), state_weight(1, 10), input_weight(1, 3)
+    for t in np.arange(3000) / 300:
+        gain = solver.solve(A + np.sin(t) * change, B, Q, R)
+    verify(gain, A + np.sin(t) * change, B, Q, R)
+    assert np.array_equal(gain.P, gain.P.T)
