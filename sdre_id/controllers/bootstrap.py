@@ -1,5 +1,7 @@
 """Inputs for the first steps, while the data give no model to control with."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ..checks import Array, Matrix
@@ -8,6 +10,30 @@ from ..optimal import Limits
 
 NO_MODEL = "The data give no usable model yet; the LQR of x' = Bu was used."
 NO_GAIN = "The estimate has no stabilising gain; the LQR of x' = Bu was used."
+
+
+@dataclass
+class Boost:
+    """Doubles the input in each step while the plant hardly answers it.
+
+    The LQR of x' = Bu sees only where an input acts at once, which for a heated end is one node.
+    Its input can be too weak ever to show above the sensors' noise.
+
+    `start` is the first state, shape (n,), of the `steps` that have passed without a model.
+    """
+
+    start: Array | None = None
+    steps: int = 0
+    factor: float = 1.0
+
+    def next(self, u: Array, x: Array, error: Array, Q: Matrix, R: Array) -> float:
+        """Return the factor on u, shape (m,), at x. It raises u's cost at most to the error's."""
+        self.start, self.steps = x if self.start is None else self.start, self.steps + 1
+        moved, size, effort = x - self.start, error @ (Q @ error), u @ R @ u
+        idle = self.steps > 2 and moved @ (Q @ moved) < 0.01 * size
+        most = np.sqrt(size / effort) if effort else 1.0
+        self.factor = max(1.0, min(self.factor * (2 if idle else 0.5), most))
+        return self.factor
 
 
 def integrator_gain(B: Array, Q: Matrix, R: Array) -> Array:

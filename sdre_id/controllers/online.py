@@ -1,6 +1,7 @@
 """Algorithm 2: SDRE feedback on a model that is learnt on the way."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..linalg import single_thread
 from ..models import Library, LibraryModel
 from ..models.model import zeros
 from ..problems import Problem
-from .bootstrap import NO_GAIN, NO_MODEL, excitation, guessed_inputs, integrator_gain, shaken
+from .bootstrap import NO_GAIN, NO_MODEL, Boost, excitation, guessed_inputs, integrator_gain, shaken
 from .sdre import SDREController
 
 
@@ -102,7 +103,7 @@ class OnlineRLController(SDREController):
             self.identifier.reset()
         self.model = self.model.with_coefficients(self.posterior.mean)
         self._last: tuple[Array, Array, float | None] | None = None
-        self._has_riccati_gain = False
+        self._boost: Boost | None = Boost()  # None while there is a Riccati gain
 
     def step(self, x: ArrayLike, t: float | None = None, applied: ArrayLike | None = None) -> Array:
         """Learn from the transition to x, shape (n,), and return the next input, shape (m,).
@@ -145,11 +146,11 @@ class OnlineRLController(SDREController):
             u = super()._feedback(x)
         except RiccatiError:
             return self._without_model(x, NO_GAIN)
-        self._has_riccati_gain = True
+        self._boost = None
         return u
 
     def _stand_in(self, x: Array, error: RiccatiError) -> Array:
-        if not self._has_riccati_gain:
+        if self._boost is not None:
             raise error
         return super()._stand_in(x, error)
 
@@ -159,9 +160,11 @@ class OnlineRLController(SDREController):
         self._set_point.reset()
         error = x if self.target is None else x - self.target
         B, (Q, R) = guessed_inputs(self.model, x), self.cost.at(x)
-        self.gain, self._has_riccati_gain = integrator_gain(B, Q, R), False
+        self.gain, self._boost = integrator_gain(B, Q, R), self._boost or Boost()
         u = self._input(zeros(len(x)), B, self.gain, error)
-        return self._shaken(u, excitation(self.model, error, u, B, Q, R, self.dt))
+        signal = excitation(self.model, error, u, B, Q, R, self.dt)
+        factor = self._boost.next(np.abs(u) + signal, x, error, Q, R)
+        return self._shaken(factor * u, factor * signal)
 
     def _identity(self) -> dict[str, Any]:
         library = self.model.library
@@ -172,7 +175,7 @@ class OnlineRLController(SDREController):
         return super()._state() | {
             "identifier": self.identifier.state(),
             "last": self._last,
-            "has_riccati_gain": self._has_riccati_gain,
+            "boost": self._boost and asdict(self._boost),
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
@@ -180,7 +183,7 @@ class OnlineRLController(SDREController):
         self.model = self.model.with_coefficients(self.posterior.mean)
         super()._restore(state)
         self._last = state["last"] and tuple(state["last"])
-        self._has_riccati_gain = state["has_riccati_gain"]
+        self._boost = state["boost"] and Boost(**state["boost"])
 
 
 def _known_inputs(library: Any, B: Any) -> Array | None:

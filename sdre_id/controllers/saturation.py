@@ -14,6 +14,7 @@ TOO_TIGHT = (
     "The inputs are at their limits and the state isn't nearing its aim; the limits may be too "
     "tight to stabilise the plant."
 )
+CLIPPING_FAILS = f'{TOO_TIGHT} Or clipping is to blame: try saturation="predictive".'
 
 PATIENCE = 10.0
 TIME_CONSTANTS = 4.0
@@ -94,7 +95,7 @@ class Saturation:
                 u = self.plan.inputs[0].copy()
                 stalled = stalled and (horizon.P is None or self.plan.value > 0.9 * least)
         if stalled:
-            events.append(TOO_TIGHT)
+            events.append(TOO_TIGHT if self.method == "predictive" else CLIPPING_FAILS)
         return u
 
     def _planned(self, x: Array, horizon: Horizon, steps: float) -> Plan | None:

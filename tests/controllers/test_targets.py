@@ -4,6 +4,8 @@ from scipy import sparse
 from scipy.optimize import fsolve
 
 from sdre_id import (
+    Boundary,
+    Grid,
     Library,
     LQRController,
     Model,
@@ -11,6 +13,7 @@ from sdre_id import (
     Problem,
     SDREController,
     SdreIdError,
+    Sensor,
     Source,
     Term,
     lqr_gain,
@@ -146,3 +149,14 @@ def test_a_bad_target_is_named_and_the_old_one_stays():
     np.testing.assert_array_equal(controller.target, 1)
     with pytest.raises(ValueError, match="read-only"):
         controller.target[0] = 2
+
+
+def test_a_weak_first_input_grows_until_it_shows_above_the_noise():
+    ends = Boundary("neumann", input=0), Boundary("robin", transfer=5, value=293)
+    grid = Grid((0, 0.5), points=51, boundary=ends)  # a copper rod, in metres, seconds and kelvin
+    target = 293 + 200 * (0.7 - grid.nodes)
+    settings = {"R": 1e-4, "dt": 10, "t_end": 3000, "limits": (0, 500), "sensor": Sensor(noise=0.1)}
+    library, cold = Library(["y_xx"], grid=grid), np.full(51, 293)
+    problem = Problem(library, [1e-4], x0=cold, target=target, **settings)
+    run = simulate(problem, OnlineRLController.from_problem(problem))
+    np.testing.assert_allclose(run.states[-1], target, atol=0.5)
