@@ -57,7 +57,7 @@ class Bands:
         fractions, combine = self._split(gram[:, :-1, :-1], spurious[:, :-1, :-1], self._prior)
         kept = fractions[..., None] < MOST_NOISE
 
-        # Trust an equation less if its band fits badly, or if it leans on our estimate of the noise.
+        # Trust an equation less if its band fits badly, or if it leans on the noise's estimate.
         misfit = np.maximum(gram[:, -1:, -1:] / counts, 1)
         variance = misfit + (NOISE_ERROR * combine @ spurious[:, :-1, -1:]) ** 2
         variance += self._sampling * np.abs(fractions[..., None] * spurious[:, -1:, -1:])
@@ -129,7 +129,7 @@ class Bands:
         return mixture
 
     def _split(self, whole: Array, noise: Array, prior: Array) -> tuple[Array, Array]:
-        """Return ρ and V with V `whole` Vᵀ = I and V `noise` Vᵀ = diag(ρ), for stacks of matrices."""
+        """Return ρ and V with V `whole` Vᵀ = I and V `noise` Vᵀ = diag(ρ), for a stack of each."""
         scale = (whole.diagonal(axis1=1, axis2=2)[:, None] + 1e-6 * prior) ** -0.5
         both, rounding = scale * scale.mT, RESOLUTION * np.eye(len(prior))
         solutions = map(lapack.dsygv, noise * both + rounding, whole * both + rounding)

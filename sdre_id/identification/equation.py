@@ -43,6 +43,7 @@ class Equation:
         p, e, s = len(library), len(edges), len(self._rough)
         self.known = library.vector({})
         self.free = unknown(library)
+        self.diffusion = mismatch.damping(library)[self.free] == 2
         self.tilt = 2 + e  # the position of a in θ
         self.size = self.tilt + 1 + len(self.free)
         # Rows: each F_j, Bu and each E_i u. Columns: the quantities.

@@ -1,6 +1,6 @@
 """What data or a prior say about the coefficients, in a form that can be added up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lapack
@@ -23,17 +23,35 @@ class Evidence:
     Attributes:
         rows: The triangular factor of [X y], shape (q + 2, q + 2).
         sizes: The typical size of each term, and last that of x/Δt, shape (q + 1,).
-        energies: The sums of squares of the residual beyond noise, and of the change in x, (2,).
+        squares: Over the broad windows, the number of rows and the sums of squares of the change in
+            x, of the residual, and of the residual beyond noise, shape (4,).
     """
 
     rows: Array
     sizes: Array
-    energies: Array
+    squares: Array
 
     @classmethod
     def none(cls, q: int) -> "Evidence":
         """Return the evidence of no data."""
-        return cls(np.zeros((q + 2, q + 2)), np.zeros(q + 1), np.zeros(2))
+        return cls(np.zeros((q + 2, q + 2)), np.zeros(q + 1), np.zeros(4))
+
+    @classmethod
+    def prior(cls, q: int, where: Array, mean: Array, root: Array) -> "Evidence":
+        """Return a prior on the k coefficients `where`, with precision `root`ᵀ`root`, (k, k)."""
+        rows = np.zeros((q + 2, q + 2))
+        rows[: len(where), where + 1], rows[: len(where), -1] = root, root @ mean
+        return replace(cls.none(q), rows=triangle(rows))
+
+    @property
+    def residual(self) -> float:
+        """The mean square of the residual."""
+        return self.squares[2] / (self.squares[0] or 1)
+
+    @property
+    def unexplained(self) -> float:
+        """The size of the residual beyond noise, relative to that of the change in x."""
+        return float(np.sqrt(self.squares[3] / (self.squares[1] or 1)))
 
     @property
     def from_data(self) -> bool:
@@ -42,7 +60,7 @@ class Evidence:
 
     def __add__(self, other: "Evidence") -> "Evidence":
         rows, sizes = triangle(self.rows, other.rows), np.maximum(self.sizes, other.sizes)
-        return Evidence(rows, sizes, self.energies + other.energies)
+        return Evidence(rows, sizes, self.squares + other.squares)
 
     def with_prior(self, sizes: Array | float = 0.0) -> Array:
         """Return the posterior's triangle, (q + 2, q + 2), under the default prior.

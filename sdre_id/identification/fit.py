@@ -36,7 +36,7 @@ def fit(
     if (theta := rows.exact()) is not None:
         X = rows.at(theta, rows.finest)
         X /= np.sqrt(rows.floor + 100 * (X[-1] ** 2).mean())
-        return _evidence(rows, _absolute(X.reshape(len(X), -1).T, theta), 0.0), theta
+        return _evidence(rows, _absolute(X.reshape(len(X), -1).T, theta), theta, 0.0), theta
 
     if start is None and memory.rows.any():
         start = np.append(rows.centre[:tilt], solve(memory.with_prior(rows.sizes))[0])
@@ -49,13 +49,15 @@ def fit(
         known = np.vstack([known, np.hstack([np.zeros((len(memory.rows), tilt)), memory.rows])])
 
     bands = Bands(rows, memory)
-    for _ in range(rounds):
+    for turn in range(rounds):
         X = weights.rows_at(theta)
         data = _absolute(bands.equations(X, weights.spurious(), weights.noise.damping), theta)
         joint = triangle(data, known)
         previous, theta = theta, solve(joint)[0]
         step = joint[:-1, :-1] @ (theta - previous)  # in standard deviations
-        if step @ step < len(theta) * (0.5 + COHERENCE**2 * weights.excess):
+        if (turn or previous is start) and step @ step < len(theta) * (
+            0.5 + COHERENCE**2 * weights.excess
+        ):
             break
 
     moving = rows.explained(theta)
@@ -67,13 +69,15 @@ def fit(
     covariance += (COHERENCE * (1 + 2 / len(stretch))) ** 2 * other  # few rows hide more error
     covariance += _uncorrected(data[:, :-1], theta, tilt, bands.residual)
     whitened = lapack.dtrtrs(np.linalg.cholesky(covariance), data, lower=True)[0]
-    evidence = _evidence(rows, whitened, weights.unexplained)
-    # A plant at rest can show a first model, or a change. Seeing it again adds nothing but noise.
-    return (
-        (evidence, theta)
-        if moving or not memory.from_data or evidence.contradicts(memory)
-        else None
-    )
+    evidence = _evidence(rows, whitened, theta, weights.unexplained)
+    if memory.from_data and start is not None:
+        if evidence.contradicts(memory):
+            # Errors no larger than the memory was learnt with are no sign of a change.
+            if (rows.broad_residual(start) ** 2).mean() < (1 if moving else 9) * memory.residual:
+                return None
+        elif not moving:  # a plant at rest, seen once more, adds nothing but noise
+            return None
+    return evidence, theta
 
 
 def _still_fits(
@@ -101,9 +105,10 @@ def _absolute(equations: Array, theta: Array) -> Array:
     return equations
 
 
-def _evidence(rows: Rows, data: Array, unexplained: float) -> Evidence:
+def _evidence(rows: Rows, data: Array, theta: Array, unexplained: float) -> Evidence:
     """Return what the equations say of (a, μ), whatever the other parameters are."""
     tilt, prior = rows.equation.tilt, np.zeros(2 * data.shape[1:])
     prior[:tilt] = prior_rows(rows.deviations, rows.centre)[:tilt]
-    energies = np.array([unexplained, (rows.sums[0, 0][rows.broad] ** 2).sum()])
-    return Evidence(triangle(data, prior)[tilt:, tilt:], rows.sizes, energies)
+    change, residual = rows.sums[0, 0][rows.broad], rows.broad_residual(theta)
+    squares = np.array([change.size, (change**2).sum(), (residual**2).sum(), unexplained])
+    return Evidence(triangle(data, prior)[tilt:, tilt:], rows.sizes, squares)

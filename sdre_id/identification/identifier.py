@@ -20,6 +20,10 @@ class Identifier(Protocol):
     def usable(self) -> bool:
         """Whether the posterior's mean is fit to control with."""
 
+    @property
+    def tentative(self) -> bool:
+        """Whether that mean is an early guess, from which a bold input is not to be trusted."""
+
     def update(self, x: Array, u: Array, x_next: Array, dt: float) -> None:
         """Learn that holding u, of shape (m,), for dt took x to x_next, both of shape (n,)."""
 

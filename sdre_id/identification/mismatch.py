@@ -37,6 +37,23 @@ def powers(library: Library) -> dict[int, int]:
     }
 
 
+def damping(library: Library) -> Array:
+    """Return the order of each linear term with an even derivative, with the sign that damps, (p,).
+
+    That is 2 for y_xx and −4 for y_xxxx. Any other term gets 0.
+    """
+    result = np.zeros(len(library), int)
+    for j, term in enumerate(library.terms):
+        if (
+            isinstance(term, StencilTerm)
+            and not term.power
+            and not np.any(np.mod(term.derivative, 2))
+        ):
+            order = sum(term.derivative[0])
+            result[j] = order if order % 4 else -order
+    return result
+
+
 def edges(grid: Grid | None, B: Array) -> tuple[Array, list[int]]:
     """Return profiles, shape (e, n), on the nodes where B's columns jump to zero, and their inputs.
 

@@ -26,7 +26,7 @@ class PublishedIdentifier:
     (n, m), and `sigma=None` estimates σ.
     """
 
-    usable = True
+    usable, tentative = True, False
 
     def __init__(
         self,

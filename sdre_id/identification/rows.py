@@ -59,6 +59,13 @@ class Rows:
         # A plant is most likely accurate (b = 1) and finer (c near 1), with our B (e = 0).
         self.centre = np.zeros(equation.size)
         self.centre[:2] = 1, 0.9
+        # Where the data leave diffusion open, expect it to be as large as all terms together. With
+        # none, the fit would expect too little noise in its rows.
+        drift = (self.sums[0, 0] - self.sums[1, len(equation.known) + 1])[self.broad]
+        duration = self.in_time.matrix[-1] @ stretch.steps
+        rate = np.sqrt((drift**2).mean()) / (self.in_space.area * duration)
+        where = equation.diffusion & (self.sizes[:-1] > 0)
+        self.centre[equation.tilt + 1 :][where] = rate / self.sizes[:-1][where]
         self.deviations = np.concatenate([np.full(equation.tilt, 0.5), widths(self.sizes)])
 
         count, used = self._equations()
@@ -118,10 +125,14 @@ class Rows:
         return bool((steady > 25 * erratic).any())
 
     def residual(self, time: Array, space: Array, where: slice = slice(None)) -> Array:
-        """Return r for each transition and the windows `where`, (T, K), given an `Equation.mixing`."""
+        """Return r, (T, K), for each transition and the windows `where`, from a `mixing`."""
         rules = (time[-2:] @ self._rules.reshape(4, -1)).reshape(2, *self._rules.shape[1:])
-        values = space[-2:] @ self._values.reshape(len(self._values), -1)
-        return (rules @ values.reshape(2, *self._values.shape[1:])[..., where]).sum(axis=0)
+        values = space[-2:] @ self._values[..., where].transpose(1, 0, 2)
+        return rules[0] @ values[:, 0] + rules[1] @ values[:, 1]
+
+    def broad_residual(self, theta: Array) -> Array:
+        """Return r for each transition and the `broad` windows in space."""
+        return self.residual(*self.equation.mixing(theta, 0), self.broad[1])
 
     def _least_squares(self, theta: Array, sums: Array) -> tuple[Array, float, float]:
         """Return θ with the μ that fits best, and the residual's norm before and after."""
@@ -133,7 +144,7 @@ class Rows:
         return theta, float(np.linalg.norm(X[-1])), abs(factor[-1, -1])
 
     def _equations(self) -> tuple[int, Array]:
-        """Return how many equations there are, and how many the fit uses up: for an ODE, by state."""
+        """Return how many equations there are, and how many the fit uses up (by state, if ODE)."""
         if self.on_grid:
             return len(self.stretch) * self.finest.shape[-1], np.array([len(self.sizes)])
         energy = (self.finest[1, 1 + self.equation.free] ** 2).sum(axis=1)

@@ -1,16 +1,14 @@
 """From evidence to a short equation with honest uncertainty."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 from scipy import special
 from scipy.linalg import lapack
 
 from ..checks import Array
-from ..models import Library, StencilTerm
-from . import priors
+from ..models import Library
+from . import mismatch, priors
 from .evidence import Evidence
 from .posterior import SUPPORT, Posterior, unknown, with_known
 from .regression import precision_root, triangle
@@ -28,7 +26,7 @@ class Selection:
     ) -> None:
         self._library, self._free = library, unknown(library)
         self._signs = priors.read_signs(library, signs)
-        self._damping = np.array([_damping(term) for term in library.terms])
+        self._damping = mismatch.damping(library)
         self._known_damping = (self._damping * library.vector({})).any()
         highest = np.abs(self._damping) == np.abs(self._damping).max()
         self._leading = (np.sign(self._damping) * highest)[self._free]
@@ -38,9 +36,7 @@ class Selection:
         q = len(self._free)
         where, mean, covariance = priors.read(library, prior)
         root = precision_root("The prior's covariance", covariance)
-        rows = np.zeros((q + 2, q + 2))
-        rows[: len(where), where + 1], rows[: len(where), -1] = root, root @ mean
-        self.prior = replace(Evidence.none(q), rows=triangle(rows))
+        self.prior = Evidence.prior(q, where, mean, root)
         self._claimed = np.full(q, np.inf)  # the deviation of each term that the prior asserts
         self._claimed[where] = np.where(mean, np.sqrt(covariance.diagonal()), np.inf)
 
@@ -69,10 +65,14 @@ class Selection:
         covariance = whole.root @ whole.root.T + np.outer(mean - whole.mean, mean - whole.mean)
         library, present = self._library, self._free[best.chosen]
         active = [n for j, n in enumerate(library.names) if j in present or library.known.get(n)]
-        unexplained = math.sqrt(evidence.energies[0] / (evidence.energies[1] or 1))
-        return with_known(
-            library, mean, covariance, active=active, unexplained=unexplained, skipped=skipped
-        )
+        details = {"active": active, "unexplained": evidence.unexplained, "skipped": skipped}
+        return with_known(library, mean, covariance, **details)
+
+    def after_change(self, posterior: Posterior) -> Evidence:
+        """Return what is left of a posterior when the plant has changed: its rough sizes."""
+        mean, std = posterior.mean[self._free], posterior.std[self._free]
+        where = np.flatnonzero(np.abs(mean) > SUPPORT * std)
+        return Evidence.prior(len(mean), where, mean[where], np.diag(1 / (0.3 * mean[where])))
 
     def well_posed(self, posterior: Posterior) -> bool:
         """Whether the highest even derivative in the equation, if there is one, damps."""
@@ -136,14 +136,3 @@ class Subset:
             [self.root @ factor[:k, -1], residual @ others * variance]
         )
         self.std[order] = np.sqrt(np.concatenate([(self.root**2).sum(axis=1), variance]))
-
-
-def _damping(term: object) -> int:
-    """Return the order of a linear term with an even derivative, with the sign that damps.
-
-    That is 2 for y_xx and −4 for y_xxxx. Any other term gives 0.
-    """
-    if not isinstance(term, StencilTerm) or term.power or any(k % 2 for k in term.derivative[0]):
-        return 0
-    order = sum(term.derivative[0])
-    return order if order % 4 else -order

@@ -14,7 +14,7 @@ NEGLIGIBLE = 3e-4
 
 
 def usual(equation: Equation, stretch: Stretch, coefficients: Array, theta: Array) -> Array:
-    """Return the largest residual and change of the last few transitions, (2, widths of windows)."""
+    """Return the largest residual and change of the last transitions, for each width, (2, ·)."""
     recent = max(5, 16 // equation.library.states)  # few states make a residual's size erratic
     return _sizes(equation, stretch[-recent:], coefficients, theta).max(axis=1)
 

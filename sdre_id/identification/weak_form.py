@@ -47,7 +47,7 @@ class WeakFormIdentifier:
     It keeps the latest stretch of transitions, and fits the weak form to it anew each time that it
     has doubled. A full stretch is folded into a memory of fixed size. In between, it only
     checks the predictions. A miss starts a new stretch, and if that contradicts the memory, the
-    plant has changed and the memory is dropped.
+    plant has changed and only a loose prior is left of the memory.
 
     Args:
         library: The candidate terms.
@@ -74,6 +74,12 @@ class WeakFormIdentifier:
         self._selection = Selection(library, prior, signs)
         self._nothing = Evidence.none(len(self._equation.free))
         self.reset()
+
+    @property
+    def tentative(self) -> bool:
+        """Whether the model rests on so few transitions that a bold input is not to be trusted."""
+        early = not self._memory.from_data and len(self._stretch) < 2 * CHECK_EVERY
+        return early and not self._settled and self.library.grid is not None
 
     def reset(self) -> None:
         """Go back to the prior."""
@@ -185,7 +191,7 @@ class WeakFormIdentifier:
             return
         self._latest, self._theta = found
         if changed:
-            self._memory = self._nothing
+            self._memory = self._selection.after_change(before)
         self._publish()
         if changed:
             self.events.append(_describe(before, self.posterior))
@@ -205,9 +211,9 @@ class WeakFormIdentifier:
         # After a miss, or with a prior, the memory's certainty is what the new stretch must test.
         self._certain = bool(precise and not (self._eager and self._memory.rows.any()))
         driven = self._equation.fixed is not None or not self.library.input_terms
-        driven = driven or posterior.mean[self.library.input_terms].any()
-        self.usable = bool(mean.any() and driven and self._selection.well_posed(posterior))
-        self.usable |= not len(free)
+        driven = driven or bool(posterior.mean[self.library.input_terms].any())
+        complete = mean.any() or not len(free)
+        self.usable: bool = bool(complete and driven and self._selection.well_posed(posterior))
         self._settled = self.usable and bool((np.abs(mean) >= SUPPORT * std)[mean != 0].all())
 
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import accumulate, pairwise
 
 import numpy as np
-from scipy import sparse
+from scipy import ndimage, sparse
 
 from ..checks import Array, Matrix
 from ..models import Library
@@ -79,15 +79,17 @@ def bumps(n: int, radius: float, power: int, margin: float, *, periodic: bool = 
     else:
         span = max(n - 1 - 2 * margin, 0)
         centres = np.linspace(margin, margin + span, round(span / stride) + 1)
-    points = np.ceil(centres[:, None] - radius).astype(int) + np.arange(int(2 * radius) + 1)
+    points = np.floor(centres[:, None] - radius).astype(int) + np.arange(int(2 * radius) + 3)
     values = np.maximum(1 - ((points - centres[:, None]) / radius) ** 2, 0) ** power
+    if periodic:  # be blind to the sawtooth, which every spectral code treats in its own way
+        values = ndimage.convolve1d(values, [1, 2, 1], axis=1, mode="constant")
     values *= periodic | (points >= 0) & (points < n)
     values /= np.linalg.norm(values, axis=1, keepdims=True)
     where = np.nonzero(values)[0], points[values > 0] % n
     if n > DENSE_UP_TO:
         return sparse.csr_array((values[values > 0], where), shape=(len(centres), n))
     result = np.zeros((len(centres), n))
-    result[where] = values[values > 0]
+    np.add.at(result, where, values[values > 0])
     return result
 
 
