@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import stable_baselines3 as sb3
 import torch
+from limits import AuthorsPlant
 from stable_baselines3.common.vec_env import DummyVecEnv
 from threadpoolctl import threadpool_limits
 from timing import best_time, duration, table
@@ -14,29 +15,9 @@ from sdre_id.envs import BatchedEnv, Env, KuramotoSivashinsky, NavierStokes
 from sdre_id.hyperl import AGENTS, Settings, train
 from sdre_id.hyperl.td3 import TD3
 from sdre_id.plants import CavityPlant
-from sdre_id.problems.kuramoto_sivashinsky import equation
+from sdre_id.problems import kuramoto_sivashinsky
 
 COMPACT = Settings()
-
-
-class FourierStepper:
-    """The HypeRL authors' scheme: 30 substeps of Crank-Nicolson and Adams-Bashforth 2."""
-
-    def __init__(self, mu):
-        self.k = 2 * np.pi * np.fft.fftfreq(64, 22 / 64)
-        self.k[32] = 0
-        self.h = 0.2 / 30
-        linear = self.h / 2 * (self.k**2 - self.k**4)
-        self.explicit, self.implicit = 1 + linear, 1 / (1 - linear)
-        self.B, self.source = equation()[1], mu * np.cos(4 * np.pi * np.arange(64) / 63)
-
-    def __call__(self, x, u):
-        v, forcing, before = np.fft.fft(x), np.fft.fft(self.source + self.B @ u), None
-        for _ in range(30):
-            now = -0.5j * self.k * np.fft.fft(np.fft.ifft(v).real ** 2)
-            rate = now if before is None else 1.5 * now - 0.5 * before
-            v, before = self.implicit * (self.explicit * v + self.h * (rate + forcing)), now
-        return np.fft.ifft(v).real
 
 
 class JacobiCavity(CavityPlant):
@@ -53,7 +34,7 @@ class JacobiCavity(CavityPlant):
 
 def environments():
     peers = [
-        (KuramotoSivashinsky(), "30 FFT substeps", FourierStepper(0.1)),
+        (KuramotoSivashinsky(), "30 FFT substeps", AuthorsPlant(kuramoto_sivashinsky(mu=0.1))),
         (NavierStokes(), "2000 Jacobi sweeps", JacobiCavity(0.1)),
     ]
     for task, name, peer in peers:

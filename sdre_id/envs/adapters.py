@@ -1,5 +1,6 @@
 """A task as a Gymnasium environment: one episode at a time, or many in one array."""
 
+import math
 from typing import Any
 
 import gymnasium
@@ -111,7 +112,7 @@ class BatchedEnv(VectorEnv):
         self, task: str | Problem | Task, num_envs: int = 1, *, mu: Any = None, **options: Any
     ) -> None:
         self.task, self.num_envs = make_task(task, **options), checks.count("num_envs", num_envs)
-        size = 200 * self.num_envs * np.prod(self.task.shape)
+        size = 200 * self.num_envs * math.prod(self.task.shape)
         checks.memory(f"Stepping {num_envs} environments", size, "Pass a smaller num_envs")
         self._run = _Lockstep(self.task, self.num_envs, mu)
         self._started = False

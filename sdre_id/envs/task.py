@@ -1,5 +1,6 @@
 """A task: a family of control problems with a parameter μ, run many episodes at a time."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -93,7 +94,7 @@ class Task(ABC):
         """
         mu = self.read_mu(mu)
         count = len(mu)
-        size = 8 * count * (self.steps + 1) * np.prod(self.shape)
+        size = 8 * count * (self.steps + 1) * math.prod(self.shape)
         checks.memory(f"Running {count} episodes", size, "Run fewer at a time")
         plant = self.plant(mu)
         x = np.empty((self.steps + 1, count, *self.shape))

@@ -67,7 +67,7 @@ class RunFolder:
 def _sample(task: Task) -> list[float]:
     """Return numbers from one fixed step, which tell two tasks of the same name apart."""
     rng = np.random.default_rng(0)
-    mu, u = task.draw(rng, 1), rng.uniform(*task.limits)[None]
+    mu, u = task.draw(rng, 1), np.atleast_2d(rng.uniform(*task.limits))
     x = task.start(rng, mu)
     x_next = task.plant(mu)(x, u)
     costs = np.ravel(task.costs(0, x, u, x_next))

@@ -133,7 +133,8 @@ class PolicyController:
     def step(self, x: Any, t: float | None = None, applied: Any = None) -> Array:
         """Return the input for the state `x`, shape (m,). It depends on nothing else."""
         x = self._state(x)
-        u = self.policy.inputs(self.policy.actions(x[None], self.mu[None]))[0]
+        with np.errstate(all="ignore"):
+            u = self.policy.inputs(self.policy.actions(x[None], self.mu[None]))[0]
         if not np.isfinite(u).all():
             raise InputError(
                 f"x reaches {np.abs(x).max():.3g}, where the policy overflows; pass a state of "
