@@ -9,6 +9,7 @@ from ..models import LibraryModel
 from ..optimal import Limits
 
 NO_MODEL = "The data give no usable model yet; the LQR of x' = Bu was used."
+BOLD = "An early model asked for a bold input; the LQR of x' = Bu was used."
 NO_GAIN = "The estimate has no stabilising gain; the LQR of x' = Bu was used."
 
 
@@ -34,6 +35,15 @@ class Boost:
         most = np.sqrt(size / effort) if effort else 1.0
         self.factor = max(1.0, min(self.factor * (2 if idle else 0.5), most))
         return self.factor
+
+
+def is_bold(u: Array, last: Array) -> bool:
+    """Say whether u reverses the last input or is over four times its size, both of shape (m,).
+
+    A model from a few noisy steps can have an unstable mode that the inputs barely reach. Its gain
+    is then huge, and one step of it can cost more than the whole run.
+    """
+    return bool(u @ last <= 0 or u @ u > 16 * (last @ last))
 
 
 def integrator_gain(B: Array, Q: Matrix, R: Array) -> Array:

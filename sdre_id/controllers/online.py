@@ -15,7 +15,17 @@ from ..linalg import single_thread
 from ..models import Library, LibraryModel
 from ..models.model import zeros
 from ..problems import Problem
-from .bootstrap import NO_GAIN, NO_MODEL, Boost, excitation, guessed_inputs, integrator_gain, shaken
+from .bootstrap import (
+    BOLD,
+    NO_GAIN,
+    NO_MODEL,
+    Boost,
+    excitation,
+    guessed_inputs,
+    integrator_gain,
+    is_bold,
+    shaken,
+)
 from .sdre import SDREController
 
 
@@ -126,6 +136,8 @@ class OnlineRLController(SDREController):
             if (mean := self.posterior.mean) is not self.model.coefficients:
                 self.model = self.model.with_coefficients(mean)
             u = self._feedback(x) if self.identifier.usable else self._without_model(x, NO_MODEL)
+            if self.identifier.tentative and last and self._boost is None and is_bold(u, last[1]):
+                u = self._without_model(x, BOLD)
         if self.probe:
             u = self._shaken(u, self.probe)
         self._last, self._steps = (x, u, t), self._steps + 1

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg.blas import dnrm2
 
 from .. import checks, storage
 from ..checks import Array, Matrix
@@ -14,11 +15,13 @@ from ..linalg import single_thread
 from ..models import Model
 from ..optimal import Cost, Horizon, SteadyState, error_matrix, input_limits
 from ..problems import Problem
-from ..riccati import GainSolver, input_weight
+from ..riccati import GainSolver, input_weight, state_weight
 from . import memory
 from .laws import predicted_input
 from .saturation import Saturation
 from .set_point import SetPoint
+
+LARGEST_STATE = 1e40  # not far beyond, the terms and their squares overflow
 
 
 class SDREController:
@@ -75,8 +78,10 @@ class SDREController:
         self._options = {k: v if callable(v) else copy.deepcopy(v) for k, v in options.items()}
         if model.states is not None:
             self._fit(model)
-        elif not callable(R):
-            input_weight(R, len(np.atleast_1d(checks.array("R", R))))
+        else:
+            for check, weight in (state_weight, Q), (input_weight, R):
+                if weight is not None and not callable(weight):
+                    check(weight, len(np.atleast_1d(checks.array("A weight", weight))))
         self.reset()
 
     def _fit(self, model: Model) -> None:
@@ -141,6 +146,8 @@ class SDREController:
 
     def _begin(self, x: ArrayLike, t: float | None) -> Array:
         x = self.model.state(x)
+        if (size := dnrm2(x)) > LARGEST_STATE:
+            raise InputError(f"x has norm {size:.3g}, so the plant has diverged; start it afresh.")
         if self.model.states is None:
             self._fit(self.model.sized(len(x)))
         if self._set_point.schedule is not None:

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ..checks import Array, Matrix
 from .grid import Grid
-from .stencils import derivative
+from .stencils import FourierStencil, derivative
 from .terms import StencilTerm
 
 
@@ -36,8 +36,12 @@ class Assembly:
         self._stacked: Matrix = None
         if not self._spectral:
             self._stacked = sparse.vstack([s.matrix for s in self._stencils], format="csr")
-        elif grid.size <= 128:  # one small product is quicker than a transform for each derivative
+        elif grid.size <= 128:  # one small product is quicker than the transforms
             self._stacked = np.vstack([np.eye(grid.size), *(s.matrix for s in self._stencils[1:])])
+        else:
+            modes = (*grid.shape[:-1], grid.shape[-1] // 2 + 1)
+            symbols = np.reshape([s.symbol for s in self._stencils[1:]], (-1, *modes))
+            self._fourier = FourierStencil(symbols, grid.shape)
         self._patterns: dict[bytes, tuple[Matrix, Array, Array]] = {}
 
         ends = [end for axis in grid.axes for end in axis.ends]
@@ -99,7 +103,7 @@ class Assembly:
     def _derivatives(self, x: Array, u: Array | None) -> Array:
         n = x.shape[-1]
         if self._stacked is None:
-            return np.stack([x, *(stencil(x) for stencil in self._stencils[1:])], axis=-2)
+            return np.concatenate([x[..., None, :], self._fourier(x[..., None, :])], axis=-2)
         flat = self._stacked @ x if x.ndim == 1 else (self._stacked @ x.reshape(-1, n).T).T
         result = flat.reshape(*x.shape[:-1], len(self._stencils), n)
         if self._g is not None:

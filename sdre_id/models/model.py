@@ -56,8 +56,9 @@ class Model(Space):
         self._c = None if c is None else self.state(c, f"c of {name}")
 
     def A(self, x: ArrayLike) -> Matrix:
-        """Return A(x), shape (n, n): a SciPy sparse array or a NumPy array."""
-        return self.matrices(self.state(x))[0].copy()
+        """Return A(x), shape (n, n): a SciPy CSR array or a NumPy array."""
+        A = self._state_part(self.state(x))
+        return A.tocsr(copy=True) if sparse.issparse(A) else A.copy()
 
     def B(self, x: ArrayLike) -> Array:
         """Return B(x), shape (n, m)."""

@@ -47,10 +47,11 @@ class FourierStencil:
         return FourierStencil(self.symbol + other.symbol, self.shape)
 
     def __call__(self, x: Array) -> Array:
-        """Return D x for states of shape (..., n)."""
+        """Return D x for states of shape (..., n). Stacked symbols broadcast against them."""
         axes = range(-len(self.shape), 0)
         modes = fft.rfftn(x.reshape(x.shape[:-1] + self.shape), axes=axes)
-        return fft.irfftn(self.symbol * modes, self.shape, axes=axes).reshape(x.shape)
+        result = fft.irfftn(self.symbol * modes, self.shape, axes=axes)
+        return result.reshape(*result.shape[: -len(axes)], x.shape[-1])
 
     @cached_property
     def matrix(self) -> Array:

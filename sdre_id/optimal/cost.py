@@ -1,9 +1,12 @@
 """The running cost xᵀQx + uᵀRu."""
 
+import math
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from .. import checks
 from ..checks import Array, Matrix
 from ..models import Model
 from ..models.model import differences
@@ -50,8 +53,13 @@ class Cost:
         return f"Q = {_describe(self.Q)}{default}, R = {_describe(self.R)}"
 
     def _state_weight(self, Q: Any, name: str) -> Matrix:
-        if self._model.grid is not None and np.ndim(Q) == 1 and len(Q) > self._n:
-            Q = self._model.state(Q, name)  # a diagonal that includes the Dirichlet ends
+        grid = self._model.grid
+        if grid is not None and not np.isscalar(Q):
+            Q = Q if sparse.issparse(Q) else checks.array(name, Q)
+            points = math.prod(axis.points for axis in grid.axes)
+            if points > self._n and Q.shape in ((points,), (points, points)):  # with Dirichlet ends
+                free = grid.unknowns(name, np.arange(points)).astype(int)
+                Q = Q[free] if Q.ndim == 1 else checks.square(name, Q)[np.ix_(free, free)]
         return state_weight(Q, self._n, name=name)
 
 

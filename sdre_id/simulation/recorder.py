@@ -61,8 +61,8 @@ class Recorder:
             if (given := next((row for row in rows if row is not None), None)) is not None:
                 series[name] = np.array([0 * given if row is None else row for row in rows[:T]])
         times = problem.dt * np.arange(T + 1)
-        if problem.limits is not None:
-            series["limits"] = np.array(problem.limits)
+        if (limits := problem.limits or getattr(self.controller, "limits", None)) is not None:
+            series["limits"] = np.array(limits)
         return Result(
             problem=problem.name,
             controller=str(getattr(self.controller, "name", type(self.controller).__name__)),

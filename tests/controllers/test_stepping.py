@@ -56,7 +56,9 @@ def test_lqr_keeps_the_gain_of_the_origin():
     )
 
 
-@pytest.mark.parametrize("bad", [np.full(59, np.nan), np.zeros(7), "state", None])
+@pytest.mark.parametrize(
+    "bad", [np.full(59, np.nan), np.full(59, 1e200), np.zeros(7), "state", None]
+)
 def test_nothing_is_learnt_across_a_rejected_sample(bad):
     controller = OnlineRLController.from_problem(PROBLEM)
     x, inputs = run(controller, PROBLEM.x0, 4)
@@ -133,6 +135,12 @@ def test_an_unstabilisable_known_model_is_refused():
     controller = SDREController(Model(A=np.eye(2), B=[0, 1]), R=1, dt=0.1)
     with pytest.raises(SdreIdError, match="stabilis"):
         controller.step([1, 1])
+
+
+@pytest.mark.parametrize("form", [np.array, np.diag, sparse.diags_array])
+def test_q_may_include_the_dirichlet_ends(form):
+    controller = SDREController.from_problem(PROBLEM, Q=form(np.arange(61.0)))
+    assert controller.cost.Q.diagonal().tolist() == list(range(1, 60))
 
 
 def test_the_printout_shows_the_weights_in_force():

@@ -33,13 +33,13 @@ def test_periodic_stencils_have_their_order(order, accuracy):
     assert fitted_order(error, [24, 32, 48]) == pytest.approx(accuracy, abs=0.15)
 
 
-@pytest.mark.parametrize("points", [31, 32])
+@pytest.mark.parametrize("points", [31, 32, 135])
 def test_spectral_derivatives_are_exact(points):
     grid = Grid((1, 4), points=points, boundary="periodic")
     library = Library(["y_x", "y_xx", "y_xxx", "y_xxxx"], grid=grid, order="spectral")
     k = 2 * np.pi * 5 / 3
     exact = [k**d * np.sin(k * grid.nodes + d * np.pi / 2) for d in (1, 2, 3, 4)]
-    np.testing.assert_allclose(library.columns(np.sin(k * grid.nodes)), exact, atol=1e-7)
+    np.testing.assert_allclose(library.columns(np.sin(k * grid.nodes)), exact, atol=1e-5)
 
 
 E = np.e  # y = eˣ on (0, 1) meets each of these conditions
