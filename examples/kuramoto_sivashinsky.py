@@ -1,7 +1,7 @@
 """Tame Kuramoto-Sivashinsky chaos in the first episode, with eight inputs in [−1, 1].
 
 The controller is given nine candidate terms and none of their coefficients. The forcing μ = 0.25
-is the strongest in the HypeRL benchmark, and there a clipped Riccati input gets stuck far from zero.
+is the strongest in the HypeRL benchmark, and there a clipped input gets stuck far from zero.
 """
 
 from sdre_id import OnlineRLController, problems, simulate

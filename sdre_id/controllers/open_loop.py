@@ -12,6 +12,7 @@ from ..errors import ConvergenceError, InputError, SdreIdError
 from ..linalg import single_thread
 from ..optimal import Policy, Shooting, Trajectory, open_limits
 from ..optimal.adjoint import IMPLICIT_EULER, SECOND_ORDER
+from ..optimal.quadratic import FAILED_TRIAL
 from ..plants import AccuratePlant, ImplicitEulerPlant, SpectralPlant
 from ..problems import Problem
 from ..progress import progress_bar
@@ -108,5 +109,5 @@ def _first_guesses(problem: Problem, shooting: Shooting) -> Iterator[Trajectory]
     idle = np.zeros(problem.model.inputs)
     sdre, lqr = SDREController.from_problem(problem), LQRController.from_problem(problem)
     for law in (lambda k, x: sdre.step(x), lambda k, x: lqr.step(x), lambda k, x: idle):
-        with contextlib.suppress(SdreIdError):
+        with contextlib.suppress(SdreIdError, *FAILED_TRIAL):
             yield shooting.run(problem.x0, problem.steps, law)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..checks import Array
 from ..optimal import Horizon, Plan
+from ..optimal.quadratic import FAILED_TRIAL
 
 NO_PLAN = "No plan within the limits was found, so the Riccati input was clipped."
 TOO_TIGHT = (
@@ -103,7 +104,7 @@ class Saturation:
         last = self.plan
         self._longest = min(1.05 * self._longest, LONGEST)
         while True:
-            with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+            with contextlib.suppress(*FAILED_TRIAL), np.errstate(all="ignore"):
                 guess = horizon.clipped(x, steps) if last is None else last.shifted(steps)
                 return horizon.solve(x, guess)
             if last is None and steps <= 1:

@@ -99,7 +99,7 @@ class SetPoint:
         self.target = _checked(state["target"], model)
         self.steady = state["steady"] and SteadyState(**state["steady"])
         self.event, self._searched_at = state["event"], state["searched_at"]
-        self._solved_for = self.steady and model
+        self._solved_for = None if self.steady is None else model
 
 
 def _checked(target: Any, model: Model) -> Array | None:

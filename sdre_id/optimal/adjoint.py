@@ -21,7 +21,7 @@ from ..linalg import factorize
 from ..models import Model
 from .cost import Cost
 from .limits import Limits
-from .quadratic import minimise_quadratic
+from .quadratic import FAILED_TRIAL, minimise_quadratic
 
 Scheme = tuple[tuple[float, float, float], ...]
 """A time step from x as implicit Euler stages (a, γ, c), each at the fraction c of the step.
@@ -152,7 +152,7 @@ class Shooting:
         """Return a cheaper run and the α that gave it, or the policy's own run and 0."""
         run = policy.run
         for alpha in (1, 0.5, 0.2, 0.05):
-            with contextlib.suppress(ConvergenceError):
+            with contextlib.suppress(ConvergenceError, *FAILED_TRIAL):
                 trial = self.run(run.states[0], len(run.inputs), partial(policy, alpha=alpha))
                 if run.cost - trial.cost > 0.05 * alpha * policy.promise:
                     return trial, alpha

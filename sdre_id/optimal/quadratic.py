@@ -6,6 +6,9 @@ from scipy.optimize import nnls
 
 from ..checks import Array
 
+FAILED_TRIAL = (np.linalg.LinAlgError, ArithmeticError, ValueError)
+"""What a search may meet on its way. A user's model is entitled to fail at a wild trial state."""
+
 
 def minimise_quadratic(H: Array, g: Array, C: Array, low: Array, high: Array) -> Array:
     """Return the w, shape (k,), that minimises ½ wᵀHw + gᵀw subject to low ≤ Cw ≤ high.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from .. import checks
 from ..checks import Array, Matrix
@@ -14,7 +14,7 @@ from ..linalg import factorize
 from ..models import Model
 from .limits import Limits, narrowed
 from .linearisation import is_unstable
-from .quadratic import minimise_quadratic
+from .quadratic import FAILED_TRIAL, minimise_quadratic
 
 HELD, MISSED = 3e-3, 1e-2
 """A target counts as held up to the first relative miss, and as out of reach from the second.
@@ -65,14 +65,15 @@ def steady_state(
     the limits. Gauss-Newton steps look for it from `start`, from the target and from the origin.
     `dt` sets the time scale against which a mode counts as an integrator.
     """
+    Q = Q if Q.diagonal().any() else sparse.eye_array(len(target))  # or no state would be closer
     search = partial(_iterate, model, target, Q, R, dt, tolerance)
     idle = np.zeros(len(R)).clip(*limits)
     starts = [SteadyState(target, idle)] + [SteadyState(0 * target, idle)] * bool(target.any())
     for first in starts if start is None else [start, *starts]:
-        with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+        with contextlib.suppress(*FAILED_TRIAL), np.errstate(all="ignore"):
             found = search(limits, first)
             if not found.holds_target and _needs_reserve(model, found, limits, dt):
-                with contextlib.suppress(np.linalg.LinAlgError):
+                with contextlib.suppress(*FAILED_TRIAL):
                     return search(narrowed(limits, RESERVE), found)
             return found
     raise ConvergenceError("No steady state was found within the limits.")

@@ -1,20 +1,20 @@
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sdre_id import (
-    LQRController,
     Model,
-    OnlineRLController,
     Problem,
-    SDREController,
     SdreIdError,
     SimulationError,
     open_loop_optimum,
     problems,
     simulate,
 )
+from sdre_id.controllers import LQRController, OnlineRLController, SDREController
 from sdre_id.controllers.saturation import NO_PLAN, TOO_TIGHT
 from sdre_id.optimal import Horizon
 
@@ -131,3 +131,15 @@ def test_a_controller_restored_at_its_limits_continues_the_same(kind, tmp_path):
 def test_bad_limits_are_named(options, message):
     with pytest.raises(SdreIdError, match=message):
         SDREController.from_problem(problems.burgers(31), **options)
+
+
+def test_a_model_that_fails_outside_its_range_survives_the_trials():
+    def tanks(h):
+        first, second = (1 / math.sqrt(level) for level in h)  # raises below zero
+        return [[-first, 0], [first, -second]]
+
+    model = Model(tanks, [1, 0], states=2)
+    problem = Problem(model, x0=[4, 4], R=0.1, dt=0.2, t_end=25, target=0.5, limits=(0.1, 2))
+    run = simulate(problem, SDREController.from_problem(problem))
+    np.testing.assert_allclose(run.states[-1], 0.5, atol=1e-4)
+    assert 1 < run.cost / open_loop_optimum(problem).cost < 1.01

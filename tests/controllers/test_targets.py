@@ -7,11 +7,8 @@ from sdre_id import (
     Boundary,
     Grid,
     Library,
-    LQRController,
     Model,
-    OnlineRLController,
     Problem,
-    SDREController,
     SdreIdError,
     Sensor,
     Source,
@@ -20,6 +17,7 @@ from sdre_id import (
     problems,
     simulate,
 )
+from sdre_id.controllers import LQRController, OnlineRLController, SDREController
 from sdre_id.controllers.set_point import NEARLY, NO_STEADY_STATE, OUT_OF_REACH
 
 KINDS = [SDREController, LQRController, OnlineRLController]

@@ -93,3 +93,7 @@ def test_the_error_matrix_factorises_the_difference_from_the_steady_state(seed, 
     x, x_s = np.random.default_rng(seed).normal(size=(2, 19))
     A = checks.dense(error_matrix(model, x, x_s, u))
     np.testing.assert_allclose(A @ (x - x_s), model.f(x, u) - model.f(x_s, u), atol=1e-9)
+
+
+def test_a_target_still_counts_if_no_state_has_weight():
+    assert find(Model(2, 1), [3], Q=np.zeros((1, 1))).u == pytest.approx([-6])
