@@ -13,7 +13,7 @@ from .stretch import Stretch
 from .weights import Weights
 
 # The covariance is built from estimates. These margins make it err on the wide side; they were set
-# so that 95% intervals cover the truth on black boxes that benchmarks/coverage.py lists.
+# so that 95% intervals cover the truth on the plants of benchmarks/black_boxes.py.
 NOISE_MARGIN = 1.15
 BASE_VARIANCE = 0.3
 COHERENCE = 4.0
@@ -49,15 +49,16 @@ def fit(
         known = np.vstack([known, np.hstack([np.zeros((len(memory.rows), tilt)), memory.rows])])
 
     bands = Bands(rows, memory)
-    for turn in range(rounds):
+    sharpness: Array | float = np.inf if theta is start else 0.0
+    for _ in range(rounds):
         X = weights.rows_at(theta)
         data = _absolute(bands.equations(X, weights.spurious(), weights.noise.damping), theta)
         joint = triangle(data, known)
-        previous, theta = theta, solve(joint)[0]
+        previous, (theta, root) = theta, solve(joint)
         step = joint[:-1, :-1] @ (theta - previous)  # in standard deviations
-        if (turn or previous is start) and step @ step < len(theta) * (
-            0.5 + COHERENCE**2 * weights.excess
-        ):
+        small = step @ step < len(theta) * (0.5 + COHERENCE**2 * weights.excess)
+        before, sharpness = sharpness, 1 / np.linalg.norm(root[tilt + 1 :], axis=1)
+        if small and (sharpness < 1.5 * before).all():
             break
 
     moving = rows.explained(theta)

@@ -1,0 +1,139 @@
+"""`identify` on arrays as users have them."""
+
+import numpy as np
+import pytest
+from scipy.io import loadmat
+
+from sdre_id.errors import InputError
+from sdre_id.identification import identify
+from sdre_id.models import Grid, Library, Term
+
+EIGHT = ["y", "y^2", "y^3", "y_x", "y*y_x", "y_xx", "y_xxx", "y_xxxx"]
+PUBLIC = {
+    "pdefind_burgers": ("usol", "t", {"y*y_x": -1, "y_xx": 0.1}),
+    "pdefind_kdv": ("usol", "t", {"y*y_x": -6, "y_xxx": -1}),
+    "pinns_AC": ("uu", "tt", {"y": 5, "y^3": -5, "y_xx": 1e-4}),
+}
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_public_recordings(data, name):
+    field, time, truth = PUBLIC[name]
+    file = loadmat(data / f"{name}.mat")
+    states, x, dt = file[field].T, file["x"].ravel(), np.diff(file[time].ravel())
+    grid = Grid((0, len(x) * (x[1] - x[0])), points=len(x), boundary="periodic")
+    library = Library(EIGHT, grid=grid, order="spectral")
+    np.testing.assert_allclose(identify(library, states, dt=dt).mean, library.vector(truth), 1e-5)
+
+    errors = []
+    for seed in range(10):
+        noise = 0.01 * states.real.std() * np.random.default_rng(seed).normal(size=states.shape)
+        posterior = identify(library, states + noise, dt=dt)
+        assert set(posterior.active) == set(truth)
+        errors.append([abs(posterior[term] / value - 1) for term, value in truth.items()])
+    limits = [3e-2 if abs(value) < 1e-3 else 1.5e-3 for value in truth.values()]
+    assert (np.median(errors, axis=0) < limits).all()
+
+
+def fit(wave, states, **options):
+    defaults = {"dt": wave.dt, "inputs": wave.inputs, "B": wave.B}
+    return identify(wave.library, states, **(defaults | options))
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda y: y.tolist(),
+        lambda y: list(y[:, :, None]),
+        lambda y: y + 1e-17j,
+        lambda y: np.pad(y, ((0, 0), (1, 1))),
+        np.asfortranarray,
+    ],
+    ids=["lists", "columns", "complex", "with ends", "by column"],
+)
+def test_other_forms_of_the_same_numbers(wave, convert):
+    assert np.array_equal(fit(wave, convert(wave.real)).mean, fit(wave, wave.real).mean)
+
+
+def test_other_forms_of_the_other_arguments(wave):
+    logged = np.append(wave.inputs, 7)  # flat, and with one more beside the last frame
+    other = fit(wave, wave.real, inputs=logged, dt=[wave.dt] * 40, B=np.pad(wave.B[:, 0], 1))
+    assert np.array_equal(other.mean, fit(wave, wave.real).mean)
+    function = fit(wave, wave.exact, B=lambda x: wave.B)
+    np.testing.assert_allclose(function.mean, wave.truth, atol=1e-6)
+
+
+def test_single_precision_and_integer_counts(wave):
+    np.testing.assert_allclose(fit(wave, wave.exact.astype("float32")).mean, wave.truth, rtol=1e-4)
+    counts = fit(wave, np.round(2000 * wave.real).astype("int16"), inputs=2000 * wave.inputs)
+    np.testing.assert_allclose(counts.mean * [1, 1, 1, 1, 1, 2000, 1], wave.truth, rtol=0.01)
+
+
+def test_missing_frames_and_spikes_are_skipped_and_counted(wave):
+    states = wave.real.copy()
+    states[[0, 7, 8, 25], 3], states[15, 9] = np.nan, -9999
+    original = states.copy()
+    posterior = fit(wave, states)
+    assert posterior.skipped == 5 and "skipped" in str(posterior)
+    np.testing.assert_allclose(posterior.mean, wave.truth, rtol=0.01)
+    np.testing.assert_array_equal(states, original)
+
+
+def test_uneven_steps(pendulum, tools):
+    dt = np.random.default_rng(0).uniform(0.005, 0.04, 60)
+    states = tools.run(pendulum.model, [1, 1], pendulum.inputs[:60], dt)
+    posterior = identify(pendulum.library, states, dt=dt, inputs=pendulum.inputs[:60])
+    np.testing.assert_allclose(posterior.mean, pendulum.model.coefficients, rtol=2e-3)
+
+
+def test_many_short_recordings_add_up(pendulum):
+    parts = [slice(k, k + 3 + k % 2) for k in range(140, 0, -7)]
+    states, inputs = ([a[part] for part in parts] for a in (pendulum.states, pendulum.inputs))
+    posterior = identify(pendulum.library, states, dt=0.02, inputs=inputs)
+    np.testing.assert_allclose(posterior.mean, pendulum.model.coefficients, rtol=2e-3)
+
+
+def test_a_long_noisy_recording_narrows_the_estimate():
+    library = Library([Term("spin", A=[[0, 1], [-1, 0]]), Term("growth", A=np.eye(2))], states=2)
+    angle = 0.15 * np.arange(4000)
+    states = np.column_stack([np.sin(angle), np.cos(angle)])
+    states += 0.05 * np.random.default_rng(0).normal(size=states.shape)
+    short, long = (identify(library, states[:T], dt=0.05) for T in (200, 4000))
+    assert long.active == ("spin",) and long.std[0] < short.std[0] / 3
+    assert abs(long["spin"] - 3) < 3 * long.std[0]
+
+
+@pytest.mark.parametrize("size", [0, 0.01])
+def test_a_recording_of_nothing_but_noise_says_nothing(wave, size):
+    posterior = identify(wave.library, size * np.random.default_rng(0).normal(size=(90, 59)), dt=1)
+    assert not posterior.active and posterior.std.min() > 1
+
+
+def test_a_square_recording_with_its_axes_swapped(wave):
+    padded = np.pad(np.vstack([wave.real, wave.real[:20]]), ((0, 0), (1, 1)))
+    with pytest.raises(InputError, match="space × time"):
+        identify(wave.library, padded.T, dt=1)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda w: {"states": w.real.T}, "space × time"),
+        (lambda w: {"states": [w.real.T], "inputs": [w.inputs]}, r"states\[0\].*space × time"),
+        (lambda w: {"states": w.real[:, :-1]}, "59 unknowns"),
+        (lambda w: {"states": w.real[0]}, "time × space"),
+        (lambda w: {"states": []}, "time × space"),
+        (lambda w: {"states": w.real * (1 + 1j)}, "imaginary"),
+        (lambda w: {"states": w.real * np.nan}, "41 had a missing value"),
+        (lambda w: {"states": w.real * 1e200}, "diverges"),
+        (lambda w: {"states": [w.real, w.real]}, "2 recordings"),
+        (lambda w: {"dt": 0.02 * np.arange(41)}, "np.diff"),
+        (lambda w: {"dt": -1}, "positive"),
+        (lambda w: {"inputs": None}, "inputs is missing"),
+        (lambda w: {"inputs": w.inputs[:5]}, r"\(40, 1\)"),
+        (lambda w: {"B": None}, "B is missing"),
+    ],
+)
+def test_bad_input(wave, change, words):
+    with pytest.raises(InputError, match=words):
+        fit(wave, **({"states": wave.real} | change(wave)))
