@@ -83,6 +83,7 @@ def claims_6(v):
     assert abs(v.clipped.states[-1]).max() > 5 * abs(v.planned.states[-1]).max()
     assert v.costs["without y*y_x"] < 1.1 * v.costs["full library"]
     assert v.misses["without y*y_x"] > 0.3 > 100 * v.misses["full library"]
+    assert "unexplained" in str(v.controller.posterior)
     assert v.controller.posterior["y_x"] > 3 * v.controller.posterior.std[1]
 
 

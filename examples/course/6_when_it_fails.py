@@ -166,9 +166,10 @@ plt.show()
 
 # %% [markdown]
 # The control is nearly as good, because feedback forgives a rough model. The *equation* is wrong,
-# and its error bars don't say so, since they assume that the library holds the truth. A constant
-# speed has stood in for the speed $y$, so the negative wave is sent the wrong way. **A low cost
-# does not validate a model. A prediction on new data can.**
+# and its error bars don't say so, since they assume that the library holds the truth. The hint is
+# the residual, which the printout reports as unexplained. A constant speed has stood in for the
+# speed $y$, so the negative wave is sent the wrong way. **A low cost does not validate a model. A
+# prediction on new data can.**
 #
 # ## Exercises
 #
