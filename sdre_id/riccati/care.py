@@ -13,6 +13,7 @@ from ..checks import Array
 from ..errors import RiccatiError
 from ..linalg import single_thread
 from .common import EPS, Failure, Gain, gain_scale, norm
+from .doubling import doubling, first_shift
 from .margin import explain, hidden_on_axis
 from .weights import input_scaling, input_weight, symmetric
 
@@ -50,7 +51,7 @@ def solve_care(A: Any, B: Any, Q: Any, R: Any) -> CareSolution:
     scaling = input_scaling(input_weight(R, B.shape[1]))
     B = B @ scaling
     with single_thread(n):
-        gain = checked(A, B, Q, (by_control, by_scipy))
+        gain = checked(A, B, Q, FULL)
         residual = _residual(A, B, Q, gain.P)[1]
     return CareSolution(gain.P, scaling @ gain.K, residual, gain.error)
 
@@ -72,6 +73,11 @@ def by_control(A: Array, B: Array, Q: Array) -> Array:
     return control.care(A, B, Q, np.eye(B.shape[1]))[0]
 
 
+def by_doubling(A: Array, B: Array, Q: Array) -> Array:
+    """Return P by doubling, which copes best with a mode that the inputs barely reach."""
+    return doubling(A, B, Q, first_shift(A, B, Q))
+
+
 def by_schur(A: Array, B: Array, Q: Array) -> Array:
     """Return P by Laub's method, from the ordered Schur form of the balanced Hamiltonian matrix."""
     H = np.block([[A, -B @ B.T], [-Q, -A.T]])
@@ -83,6 +89,10 @@ def by_schur(A: Array, B: Array, Q: Array) -> Array:
 def by_scipy(A: Array, B: Array, Q: Array) -> Array:
     """Return P from SciPy's balanced QZ method, which is slower and survives worse scaling."""
     return linalg.solve_continuous_are(A, B, Q, np.eye(B.shape[1]))
+
+
+FULL = by_control, by_scipy, by_doubling
+"""The methods of `solve_care`, in the order in which it tries them."""
 
 
 def checked(A: Array, B: Array, Q: Array, methods: Sequence[Callable[..., Array]]) -> Gain:

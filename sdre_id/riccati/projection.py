@@ -20,18 +20,19 @@ class Projection:
     def __init__(self, A: Matrix, sweeps: Sweeps, size: int) -> None:
         n = len(sweeps.B)
         right, left = sweeps.B.T, sweeps.plan.probe
-        V, new, index = np.empty((n, 0)), [right, left], 0
-        while (size > 0 or index < len(sweeps.plan.groups) <= 20) and V.shape[1] < n:
+        rows, new, index = np.empty((0, n)), [right, left], 0
+        while (size > 0 or index < len(sweeps.plan.groups) <= 20) and len(rows) < n:
             stage = sweeps.stage(index)
             reached = stage.spread(right) if index else stage.response
             seen = stage.spread(left, transpose=True)
-            new += [y.reshape(-1, n) for y in (reached.real, reached.imag, seen.real, seen.imag)]
-            V = _extend(V, np.concatenate(new).T[:, : n - V.shape[1]])
+            both = np.concatenate([reached, seen]).reshape(-1, n)
+            new += [both.real, both.imag] if np.iscomplexobj(both) else [both]
+            rows = _extend(rows, np.concatenate(new)[: n - len(rows)])
             right = right + 2 * (stage.group.a @ reached).real
             left = left + 2 * (stage.group.a @ seen).real
             size, new, index = size - sum(map(len, new)), [], index + 1
-        self.V = V
-        self.A, self.B, self.Q = V.T @ (A @ V), V.T @ sweeps.B, sweeps.cost.times(V.T) @ V
+        self.V = V = rows.T
+        self.A, self.B, self.Q = rows @ (A @ V), rows @ sweeps.B, sweeps.cost.times(rows) @ V
 
     def control(self) -> tuple[Array, Array]:
         """Return a nearly optimal gain, of shape (m, n), and the poles of its small closed loop."""
@@ -54,8 +55,10 @@ class Projection:
         return poles[doubtful][reach.argsort()[:3]]
 
 
-def _extend(V: Array, new: Array) -> Array:
-    for _ in range(2 if V.size else 1):
-        new = linalg.qr(new - V @ (V.T @ new), mode="economic", check_finite=False)[0]
-    # A column that adds nothing, as when two inputs are alike, comes out arbitrary.
-    return np.hstack([V, new[:, abs(V.T @ new).max(axis=0, initial=0) < 1e-10]])
+def _extend(rows: Array, new: Array) -> Array:
+    """Return orthonormal rows that start with `rows` and also span `new`."""
+    for _ in range(2 if rows.size else 1):
+        rest = new - (new @ rows.T) @ rows
+        new = linalg.qr(rest.T, mode="economic", overwrite_a=True, check_finite=False)[0].T
+    # A row that adds nothing, as when two inputs are alike, comes out arbitrary.
+    return np.concatenate([rows, new[abs(new @ rows.T).max(axis=1, initial=0) < 1e-10]])

@@ -1,6 +1,6 @@
 """The decay rates s of the exponentials e^(−st) that stand in for the closed loop's response.
 
-Shifts come in conjugate pairs, of which only the upper one is stored. A pass through them
+Complex shifts come in conjugate pairs, of which only the upper one is stored. A pass through them
 multiplies a mode with eigenvalue λ by r(λ) = Π (λ + s̄)/(λ − s), which is small where the shifts
 mirror the spectrum.
 """
@@ -28,6 +28,11 @@ class Group:
     """
 
     def __init__(self, shifts: Array) -> None:
+        if not shifts.imag.any():
+            # One real shift, with half of its weight 2s, as every sum here counts a conjugate too.
+            self.shifts = self.a = shifts.real
+            self.weights = np.outer([1, 0, 2], self.a)
+            return
         self.shifts = shifts
         both = np.concatenate([shifts, shifts.conj()])
         sums, gaps = shifts[:, None] + both, shifts[:, None] - both
@@ -74,21 +79,23 @@ def grouped(shifts: Array, n: int, batch: bool) -> list[Group]:
     return [Group(shift) for shift in shifts[:, None]]
 
 
-def as_shifts(poles: Array) -> Array:
-    """Return the shifts that mirror `poles`.
+def as_shifts(poles: Array, batch: bool) -> Array:
+    """Return the shifts that mirror `poles`. Those for a `batch` must all be complex.
 
     Their real parts keep eight bits. A fine grid's diagonal is so large that subtracting any
     other number from it would round, and the shift would no longer match its weights.
     """
-    angle = np.maximum(np.arctan2(abs(poles.imag), abs(poles.real)), LEAST_ANGLE)
+    angle = np.arctan2(abs(poles.imag), abs(poles.real))
+    angle = np.maximum(angle, LEAST_ANGLE) if batch else angle * (angle > 2 * LEAST_ANGLE)
     fraction, exponent = np.frexp(abs(poles) * np.cos(angle))
     return np.ldexp(np.round(256 * fraction), exponent - 8) + 1j * abs(poles) * np.sin(angle)
 
 
 def damping(shifts: Array, poles: Array) -> Array:
-    """Return |r(λ)| for each pair of shifts alone, with shape (shifts, poles)."""
+    """Return |r(λ)| for each shift or pair alone, with shape (shifts, poles)."""
     s = shifts[:, None]
-    return abs((poles + s) * (poles + s.conj()) / ((poles - s) * (poles - s.conj())))
+    upper, lower = abs((poles + s) / (poles - s)), abs((poles + s.conj()) / (poles - s.conj()))
+    return np.where(s.imag == 0, upper, upper * lower)
 
 
 def spectrum(poles: Array) -> Array:
@@ -113,10 +120,13 @@ class Prices:
     overhead: float
     most: int
     """The number of shifts that memory allows."""
+    batch: bool
+    """Whether one call solves for many shifts."""
 
-    def of(self, shifts: int, passes: float) -> float:
+    def of(self, pairs: int, passes: float, reals: int = 0) -> float:
         """Return the time for a gain."""
-        return shifts * self.factor + math.ceil(passes) * (shifts * self.sweep + self.overhead)
+        sweep = (pairs + 0.4 * reals) * self.sweep + self.overhead
+        return (pairs + 0.7 * reals) * self.factor + math.ceil(passes) * sweep
 
 
 def choose(poles: Array, targets: Array, prices: Prices, paid: Array) -> tuple[Array, float]:
@@ -126,7 +136,7 @@ def choose(poles: Array, targets: Array, prices: Prices, paid: Array) -> tuple[A
     with `paid`, whose factors exist.
     """
     poles, needed = poles[targets < 1], np.log(targets[targets < 1])
-    candidates = as_shifts(poles)
+    candidates = as_shifts(poles, prices.batch)
     table = damping(candidates, poles)
     order = [] if len(paid) else [int(table.max(axis=1).argmin())]
     left = damping(np.append(paid, candidates[order]), poles).prod(axis=0)
@@ -136,7 +146,8 @@ def choose(poles: Array, targets: Array, prices: Prices, paid: Array) -> tuple[A
         worst, count = int(repeats.argmax()), len(paid) + len(order)
         # The error estimate compares one pass with the next, so there are at least two.
         passes = max(2, float(repeats[worst]))
-        options.append((prices.of(count, passes), len(order), passes))
+        reals = 0 if prices.batch else int((np.append(paid, candidates[order]).imag == 0).sum())
+        options.append((prices.of(count - reals, passes, reals), len(order), passes))
         if passes == 2 or count >= prices.most or worst in order:
             break
         order.append(worst)

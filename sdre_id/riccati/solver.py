@@ -11,7 +11,16 @@ from .. import checks
 from ..checks import Array, Matrix
 from ..errors import RiccatiError
 from ..linalg import single_thread, to_dense
-from .care import USELESS, by_control, by_schur, by_scipy, check_dense_size, checked, fits_dense
+from .care import (
+    FULL,
+    USELESS,
+    by_doubling,
+    by_schur,
+    by_scipy,
+    check_dense_size,
+    checked,
+    fits_dense,
+)
 from .common import Gain, TooSlow
 from .dense import DenseNewton
 from .sparse import SparseNewton
@@ -76,7 +85,7 @@ class GainSolver:
         n = len(B)
         if self.method == "dense":
             check_dense_size(n, 'Pass solver="auto"')
-            return checked(to_dense(A), B, self._cost.dense, (by_control, by_scipy))
+            return checked(to_dense(A), B, self._cost.dense, FULL)
         self._wait -= 1
         if n < SPARSE_FROM or self._wait > 0 or not _is_sparse(A):
             return self._solve_dense(A, B)
@@ -108,7 +117,7 @@ class GainSolver:
         except np.linalg.LinAlgError as error:
             reason = str(error)
         # SciPy's method is the more robust one, but many times slower on a large model.
-        gain = checked(A, B, Q, (by_scipy, by_schur) if len(B) < SPARSE_FROM else (by_schur,))
+        gain = checked(A, B, Q, (by_scipy if len(B) < SPARSE_FROM else by_schur, by_doubling))
         gain.fallback = f"The fast methods failed because {reason}, so a Schur method took over."
         return gain
 

@@ -26,14 +26,14 @@ class Stage:
 
     def spread(self, x: Array, transpose: bool = False) -> Array:
         """Return (A − sI)⁻¹x for each shift and each row of x."""
-        copies = np.empty((len(x), len(self.group.shifts), x.shape[1]), complex)
+        copies = np.empty((len(x), len(self.group.shifts), x.shape[1]), self.group.shifts.dtype)
         copies[:] = x[:, None]
         return self.open_loop.solve(copies, transpose)
 
     def forward(self, y: Array, K: Array, weigh: Weigh) -> tuple[Array, Array, Array]:
         """Turn y = (A − sI)⁻¹x into (F − sI)⁻¹x. Also return W·amplitudes, and r(F)x − x.
 
-        K is complex, and stays in force for `backward`.
+        K stays in force for `backward`.
         """
         if K is not self.K:
             # (F − sI)⁻¹B = G(I − KG)⁻¹, with the response G = (A − sI)⁻¹B.

@@ -47,9 +47,10 @@ class Survey:
         self.fastest = float(sums.max()) or 1.0
         _refuse_hopeless(A, self.fastest, m)
         # Diffusion's rates span a factor of n² on a line, and of n on a plane.
-        span, spacing = (n * n, 1.6) if band else (n, 2.4)
+        span, spacing = (n * n, 1.6) if band else (n, 1.8)
         count = min(math.ceil(math.log(span) / spacing), self.prices.most)
-        self.shifts = as_shifts(self.fastest * span ** -((np.arange(count) + 0.5) / count))
+        rates = self.fastest * span ** -((np.arange(count) + 0.5) / count)
+        self.shifts = as_shifts(rates, self.prices.batch)
         self.probe = np.random.default_rng(0).standard_normal((1, n))
         plan = Plan(grouped(self.shifts, n, bool(band)), self.probe)
         self.sweeps = Sweeps(band or A, B, cost, plan)
@@ -135,11 +136,15 @@ def _waves(A: Matrix, cutoff: float) -> Array:
 def _prices(band: Band | None, n: int, m: int) -> Prices:
     """Return rough times in µs. Only their ratios matter, so they hold across machines."""
     if band is None:
-        return Prices(factor=1.6 * n, sweep=0.1 * n * (2 * m + 1), overhead=60, most=12)
+        return Prices(
+            factor=1.6 * n, sweep=0.1 * n * (2 * m + 1), overhead=60, most=12, batch=False
+        )
     width = band.data.shape[1]
     row = 0.03 if width <= 3 else 0.06 + 0.002 * width
     most = min(96, max(4, BYTES // (n * (24 * width + 32 * m))))
-    return Prices(factor=row * n * 1.5, sweep=row * n * (2 * m + 1), overhead=60, most=most)
+    return Prices(
+        factor=row * n * 1.5, sweep=row * n * (2 * m + 1), overhead=60, most=most, batch=True
+    )
 
 
 def _refuse_hopeless(A: Matrix, fastest: float, m: int) -> None:

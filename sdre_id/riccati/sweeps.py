@@ -30,6 +30,7 @@ class Sweeps:
     def __init__(self, A: Band | Matrix, B: Array, cost: StateCost, plan: Plan) -> None:
         self.A, self.B, self.cost, self.plan = A, B, cost, plan
         self.stages: list[Stage] = []
+        self.dtype = complex if isinstance(A, Band) else float  # spares casts in each product
         self.length = 0  # the stages in the latest forward sweep
         self.smoother = Smoother(A, plan.cutoff) if plan.cutoff else None
         self.probe = self.smoother(self.smoother(plan.probe)) if self.smoother else plan.probe
@@ -50,11 +51,13 @@ class Sweeps:
             error = min(step, error_by_residual(norm(change), self.cost.floor))
             if not error < TOLERANCE:
                 # The next step lowers P by the same integral with W = δKᵀδK. That is small, so
-                # half of a sweep, with half of the digits, is enough.
-                weigh = partial(_gram, change.astype(complex))
-                correction = self.integrate(K, weigh, None, (self.length + 1) // 2)
+                # half of the passes are enough. They give it to 2% or better.
+                weigh = partial(_gram, change.astype(self.dtype))
+                groups = len(self.plan.groups)
+                passes = max(1, round(self.length / groups / 2 + 0.2))
+                correction = self.integrate(K, weigh, None, passes * groups)
                 K, size = K - correction, norm(correction) / scale
-                error = error_after(size, step) + 0.005 * size
+                error = error_after(size, step) + 0.02 * size
             if error < TOLERANCE:
                 return Gain(K, _Solution(self, K), "sweeps", error + omitted + self.plan.rounding)
         raise Failure("Newton's method did not converge")
@@ -64,7 +67,7 @@ class Sweeps:
         reach = norm(self.B)
         if self.smoother and reach * norm(K) > self.smoother.rate:
             raise Failure("the feedback acts faster than was planned for")
-        feedback, groups, loads = K.astype(complex), len(self.plan.groups), []
+        feedback, groups, loads = K.astype(self.dtype), len(self.plan.groups), []
         weigh = partial(_weigh, self.cost, feedback)
         x = np.concatenate([self.B.T, self.probe])
         decay = Decay(self.B.T, groups, self.cost, self.smoother)
@@ -82,7 +85,7 @@ class Sweeps:
 
     def integrate(self, K: Array, weigh: Weigh, x: Array | None, length: int) -> Array:
         """Return the integral over `length` stages, for each row of x or else each column of B."""
-        feedback, loads = K.astype(complex), []
+        feedback, loads = K.astype(self.dtype), []
         for index in range(length):
             stage = self.stage(index)
             y = stage.response if x is None else stage.spread(x)
@@ -124,7 +127,7 @@ class _Solution(LinearOperator):
         return Sweeps(*self.parts)
 
     def _matmat(self, V: Array) -> Array:
-        weigh = partial(_weigh, self.sweeps.cost, self.K.astype(complex))
+        weigh = partial(_weigh, self.sweeps.cost, self.K)
         return self.sweeps.integrate(self.K, weigh, np.asarray(V, float).T, self.length).T
 
     def _adjoint(self) -> "_Solution":

@@ -144,3 +144,10 @@ assert abs(lqr_gain(2, 1, 0, 1) - 4) < 1e-9 and "control" not in sys.modules
 assert abs(solve_care(2, 1, 0, 1).P - 4) < 1e-9
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@SOLVERS
+def test_a_slow_mode_that_the_input_barely_reaches(gain):
+    """With Q = 0 the gain mirrors the unstable pole a, so its entry is 2a/b."""
+    A, B = np.diag([1e-3, -1, -100]), [1e-9, 1, 1]
+    assert np.allclose(gain(A, B, 0, 1), [[2e6, 0, 0]], rtol=1e-6, atol=1e-3)

@@ -174,16 +174,20 @@ def test_burgers_gain_converges_with_the_grid():
     assert distance(coarse, middle) / distance(middle, fine) == pytest.approx(4, rel=0.05)
 
 
-@pytest.mark.parametrize("rank", [4, None])
-def test_two_dimensions(rank):
+@pytest.mark.parametrize(("rank", "drift"), [(4, 5), (None, 5), (None, 80)])
+def test_two_dimensions(rank, drift):
     grid = Grid((0, 1), (0, 1), points=(18, 30))
     x1, x2 = grid.nodes.T
-    A, B = operator(grid, diffusion=1, drift=5, growth=30), ((x1 < 0.5) & (x2 < 0.6))[:, None] * 1.0
+    A, B = (
+        operator(grid, diffusion=1, drift=drift, growth=30),
+        ((x1 < 0.5) & (x2 < 0.6))[:, None] * 1.0,
+    )
     C = sparse.csr_array([(x1 // 0.5 + 2 * (x2 // 0.5) == part) / len(B) for part in range(4)])
     Q, R = state_weight(C.T @ C if rank else grid.weights, len(B)), input_weight(1e-3, 1)
     gain = GainSolver().solve(A, B, Q, R)
-    verify(gain, A, B, Q, R)
+    P = verify(gain, A, B, Q, R)
     assert gain.method == "sweeps"
+    assert distance(gain.P @ x1, P @ x1) < 1e-5
 
 
 def test_a_fallback_is_recorded():
