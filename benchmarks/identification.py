@@ -5,7 +5,8 @@ Usage: SDRE_ID_TEST_DATA=folder python benchmarks/identification.py    (needs py
 The folder holds the Burgers and KdV recordings of PDE-FIND and the Allen-Cahn recording of Raissi,
 Perdikaris and Karniadakis. Without it, only Kuramoto-Sivashinsky runs, which is made here.
 
-We choose among eight terms. PySINDy, with 500 windows, is told the true terms and only fits them.
+We choose among eight terms. PySINDy, with 500 windows, builds the smallest library of its own that
+holds those (19 columns), and is then told the true terms and only fits them.
 """
 
 import os

@@ -7,7 +7,7 @@ from sdre_id import OnlineRLController, SDREController, problems, simulate
 studies = {
     problems.allen_cahn: (26, 51, 101, 201),
     problems.burgers: (61, 121, 241, 481),
-    problems.kdv: (35, 86, 171, 341),
+    problems.kdv: (86, 171, 341),
 }
 figure, panels = plt.subplots(1, 3, figsize=(12, 3.6), layout="constrained")
 print(f"{'':12}{'points':>8}{'known model':>14}{'learning':>14}")

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..checks import Array
+from . import calibration
 from .bands import Bands
 from .equation import Equation
 from .evidence import Evidence, prior_rows, solve
@@ -11,15 +12,6 @@ from .regression import triangle
 from .rows import Rows
 from .stretch import Stretch
 from .weights import Weights
-
-# The covariance is built from estimates. These margins make it err on the wide side; they were set
-# so that 95% intervals cover the truth on the plants of benchmarks/black_boxes.py.
-NOISE_MARGIN = 1.15
-BASE_VARIANCE = 0.3
-COHERENCE = 4.0
-"""How much more an error that isn't noise counts, since it repeats from row to row."""
-UNCORRECTED = 0.3
-"""The part of the corrections (b and c) that may have gone into any one term."""
 
 
 def fit(
@@ -49,26 +41,22 @@ def fit(
         known = np.vstack([known, np.hstack([np.zeros((len(memory.rows), tilt)), memory.rows])])
 
     bands = Bands(rows, memory)
-    sharpness: Array | float = np.inf if theta is start else 0.0
+    std = np.full(len(equation.free), 0.0 if theta is start else np.inf)
     for _ in range(rounds):
         X = weights.rows_at(theta)
         data = _absolute(bands.equations(X, weights.spurious(), weights.noise.damping), theta)
         joint = triangle(data, known)
         previous, (theta, root) = theta, solve(joint)
         step = joint[:-1, :-1] @ (theta - previous)  # in standard deviations
-        small = step @ step < len(theta) * (0.5 + COHERENCE**2 * weights.excess)
-        before, sharpness = sharpness, 1 / np.linalg.norm(root[tilt + 1 :], axis=1)
-        if small and (sharpness < 1.5 * before).all():
+        small = step @ step < len(theta) * (0.5 + calibration.COHERENCE**2 * weights.excess)
+        before, std = std, np.linalg.norm(root[tilt + 1 :], axis=1)
+        if small and (before < 1.5 * std).all():  # and better weights no longer sharpen it
             break
 
     moving = rows.explained(theta)
     if not moving and not rows.offset(rows.centre if start is None else start):
         return None
-    factors, unforeseen = bands.errors(X)
-    noise, other = weights.covariances(factors)
-    covariance = NOISE_MARGIN**2 * noise + BASE_VARIANCE * np.eye(len(theta)) + 2 * unforeseen
-    covariance += (COHERENCE * (1 + 2 / len(stretch))) ** 2 * other  # few rows hide more error
-    covariance += _uncorrected(data[:, :-1], theta, tilt, bands.residual)
+    covariance = calibration.covariance(rows, weights, bands, X, data[:, :-1], theta, std)
     whitened = lapack.dtrtrs(np.linalg.cholesky(covariance), data, lower=True)[0]
     evidence = _evidence(rows, whitened, theta, weights.unexplained)
     if memory.from_data and start is not None:
@@ -90,14 +78,6 @@ def _still_fits(
     # A model that earlier data support is given up only on plain evidence.
     quiet = (weights.level(start) <= 9 * weights.level(guess)).all()
     return bool(quiet and (ratio < 3 or weights.only_noise(start)))
-
-
-def _uncorrected(A: Array, theta: Array, tilt: int, residual: float) -> Array:
-    """Return the covariance of the discretisation error that no number of rows averages away."""
-    norms = np.linalg.norm(A, axis=0) + 1e-150
-    corrections = np.minimum(np.abs(theta[:2]) * norms[:2] + residual, norms[:2])
-    terms = (A / norms)[:, tilt + 1 :]
-    return UNCORRECTED**2 * (corrections @ corrections) * terms @ terms.T
 
 
 def _absolute(equations: Array, theta: Array) -> Array:
