@@ -41,6 +41,8 @@ def covariance(
 
     # No number of rows averages away what the corrections leave of the discretisation error.
     norms = np.linalg.norm(A, axis=0) + 1e-150
-    corrections = np.minimum(np.abs(theta[:2]) * norms[:2] + bands.residual, norms[:2])
+    # In a small linear system the tilt can stand in for b, so only implicit Euler is free of it.
+    used = np.maximum(np.abs(theta[:2]), [1 - abs(theta[first - 1]), 0])
+    corrections = np.minimum(used * norms[:2] + bands.residual, norms[:2])
     terms = (A / norms)[:, first:]
     return result + UNCORRECTED**2 * (corrections @ corrections) * terms @ terms.T

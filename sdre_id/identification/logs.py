@@ -73,18 +73,34 @@ def _frames(library: Library, name: str, values: Any) -> Array:
     if values.ndim == 1 and library.states == 1:
         values = values[:, None]
     frames = _unknowns(library, values)
-    if values.ndim > 1 and _unknowns(library, np.moveaxis(values, -1, 0)) is not None:
-        if frames is None or _fixed_end_runs_across(library, values):
-            raise InputError(
-                f"{name} has shape {values.shape} and looks like space × time; time must be the "
-                "first axis, so pass np.moveaxis(states, -1, 0)."
-            )
-    elif frames is None:
+    turned = values.ndim > 1 and _unknowns(library, np.moveaxis(values, -1, 0)) is not None
+    if turned and (frames is None or _fixed_end_runs_across(library, values)):
+        raise InputError(
+            f"{name} has shape {values.shape} and looks like space × time; time must be the "
+            "first axis, so pass np.moveaxis(states, -1, 0)."
+        )
+    if frames is None:
         raise InputError(
             f"{name} has shape {values.shape}; pass time × space, with the {library.states} "
             f"unknowns of {library} in each frame."
         )
+    _check_ends(library, name, values)
     return frames
+
+
+def _check_ends(library: Library, name: str, values: Array) -> None:
+    """Refuse a 1-D recording whose end columns are not at the grid's Dirichlet values."""
+    if library.grid is None or len(library.grid.axes) > 1 or values.shape[1] == library.states:
+        return
+    values = values[np.isfinite(values).all(axis=1)]
+    for side, end in enumerate(library.grid.axes[0].ends):
+        if end.kind == "dirichlet" and end.input is None and len(values) > 2:
+            seen = np.median(values[:, -side])
+            if abs(seen - end.value) > 0.1 * np.ptp(values) + 1e-6 * abs(end.value):
+                raise InputError(
+                    f"{name} is about {seen:.4g} at the {('left', 'right')[side]} end, where the "
+                    f"grid has {end.value:g}; pass Boundary('dirichlet', value={seen:.4g}) to it."
+                )
 
 
 def _unknowns(library: Library, values: Array) -> Array | None:

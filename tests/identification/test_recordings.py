@@ -121,6 +121,7 @@ def test_a_square_recording_with_its_axes_swapped(wave):
         (lambda w: {"states": w.real.T}, "space × time"),
         (lambda w: {"states": [w.real.T], "inputs": [w.inputs]}, r"states\[0\].*space × time"),
         (lambda w: {"states": w.real[:, :-1]}, "59 unknowns"),
+        (lambda w: {"states": np.pad(w.real, ((0, 0), (1, 1))) + 293}, "value=293"),
         (lambda w: {"states": w.real[0]}, "time × space"),
         (lambda w: {"states": []}, "time × space"),
         (lambda w: {"states": w.real * (1 + 1j)}, "imaginary"),

@@ -1,14 +1,15 @@
 """What the identifiers do over the course of a run."""
 
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from sdre_id import storage
+from sdre_id import OnlineRLController, storage
 from sdre_id.errors import InputError
-from sdre_id.identification import PublishedIdentifier, WeakFormIdentifier, identify
-from sdre_id.models import Library, Term
+from sdre_id.identification import Posterior, PublishedIdentifier, WeakFormIdentifier, identify
+from sdre_id.models import Grid, Library, Term
 
 
 def noisy(wave, seed=0):
@@ -152,3 +153,26 @@ def test_signs_are_respected(wave):
 def test_bad_options(wave, options, words):
     with pytest.raises(InputError, match=words):
         WeakFormIdentifier(wave.library, wave.B, **options)
+
+
+def test_a_noisy_first_model_is_tentative_until_the_data_settle_it(wave, tools):
+    first, later = (
+        tools.learnt(wave.library, wave.B, noisy(wave), wave.inputs[:T], wave.dt) for T in (1, 8)
+    )
+    assert first.tentative and not later.tentative
+
+
+@pytest.mark.parametrize("tentative", [True, False])
+def test_a_tentative_model_is_not_followed_into_a_bold_input(tentative):
+    library = Library(["y_xx", "y"], grid=Grid((0, 4), points=41, boundary="neumann"))
+    nodes = library.grid.nodes
+    # The inputs all but miss the third of this model's three unstable modes.
+    B = np.column_stack([np.abs(nodes - 1) < 0.51, np.exp(-4 * (nodes - 3) ** 2)])
+    guess = Posterior(library, [0.18, 0.51], np.eye(2))
+    identifier = SimpleNamespace(posterior=guess, usable=False, tentative=tentative, events=[])
+    identifier.reset = identifier.interrupt = lambda: None
+    identifier.update = lambda *transition: setattr(identifier, "usable", True)
+    controller = OnlineRLController(library, B, R=0.01, dt=0.02, identifier=identifier)
+    x = 0.5 + 0.4 * np.cos(np.pi * nodes / 2)
+    first, second = controller.step(x), controller.step(0.9 * x)
+    assert (np.linalg.norm(second) < 2 * np.linalg.norm(first)) == tentative

@@ -161,3 +161,15 @@ def test_a_missing_term_is_reported(wave):
     posterior = identify(library, wave.real, dt=wave.dt, inputs=wave.inputs, B=wave.B)
     assert posterior.unexplained > 0.1
     assert "may lack a term" in str(posterior)
+
+
+def test_the_error_bars_cover_the_quadrature_error_of_a_small_linear_system():
+    terms = [Term("loss", A=[[-1, 0], [0, 0]]), Term("link", A=[[-1, 1], [0, 0]])]
+    terms += [Term("back", A=[[0, 0], [1, -1]]), Term("heater", B=[0, 1])]
+    library, truth = Library(terms, states=2), np.array([0.01, 0.04, 0.2, 1])
+    step = expm(np.array([[-0.05, 0.04, 0], [0.2, -0.2, 1], [0, 0, 0]]))[:2]
+    inputs, states = np.random.default_rng(0).normal(size=(30, 1)), [np.ones(2)]
+    for u in inputs:
+        states.append(step @ np.append(states[-1], u))
+    posterior = identify(library, states, dt=1, inputs=inputs)
+    assert (np.abs(posterior.mean - truth) < np.minimum(3 * posterior.std, 1e-3 * truth)).all()
