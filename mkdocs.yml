@@ -19,6 +19,8 @@ plugins:
           options:
             show_root_heading: true
             show_source: false
+            merge_init_into_class: true
+            separate_signature: true
             filters: ["!^_"]
             docstring_options: { warnings: false }
 nav:

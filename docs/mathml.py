@@ -10,5 +10,9 @@ FORMULA = re.compile(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>',
 
 def on_page_content(content: str, **_: object) -> str:
     """Replace each formula that the arithmatex extension marked."""
-    display = {"span": "inline", "div": "block"}
-    return FORMULA.sub(lambda m: convert(html.unescape(m[2]), display=display[m[1]]), content)
+    return FORMULA.sub(_typeset, content)
+
+
+def _typeset(match: re.Match[str]) -> str:
+    formula = html.unescape(match[2])
+    return convert(formula) if match[1] == "span" else f"<p>{convert(formula, display='block')}</p>"
