@@ -1,11 +1,12 @@
 """Inputs for the first steps, while the data give no model to control with."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..checks import Array, Matrix
-from ..models import LibraryModel
+from ..models import Library, LibraryModel
 from ..optimal import Limits
 
 NO_MODEL = "The data give no usable model yet; the LQR of x' = Bu was used."
@@ -59,11 +60,32 @@ def integrator_gain(B: Array, Q: Matrix, R: Array) -> Array:
     return scale.T @ inverse_root @ weighted
 
 
-def guessed_inputs(model: LibraryModel, x: Array) -> Array:
-    """Return B(x), shape (n, m), with 1 for each unknown coefficient that is still zero."""
+def guessed_inputs(model: LibraryModel, x: Array, dt: float) -> Array:
+    """Return B(x), shape (n, m), with a guess for each unknown gain that is still zero."""
     mean, library = model.coefficients, model.library
     known = np.isin(library.names, list(library.known))
-    return model.with_coefficients(np.where(known | (mean != 0), mean, 1.0)).B(x)
+    guess = np.where(mean != 0, mean, 1.0)
+    if library.assembly and library.assembly.inputs:
+        guess[library.assembled] = _carriers(library, dt)
+    return model.with_coefficients(np.where(known, mean, guess)).B(x)
+
+
+def _carriers(library: Library, dt: float) -> Array:
+    """Return coefficients of the string terms with which an input at an end raises its neighbour.
+
+    Such an input acts through every term with a derivative, so a 1 for each would give it a sign
+    and a size that depend on the unit of length. Here diffusion alone carries it, or else the
+    lowest derivative, by about one node in a step.
+    """
+    assert library.assembly is not None and library.grid is not None
+    terms: list[Any] = [library.terms[j] for j in library.assembled]
+    orders = np.array([sum(term.derivative[0]) for term in terms])
+    ranks = [(k == 0, k != 2, term.power, k) for k, term in zip(orders, terms, strict=True)]
+    level, columns = np.ones(library.states), library.assembly.columns
+    pushes = (columns(level, np.ones(library.inputs)) - columns(level, None)).sum(axis=1)
+    spacing = min(axis.spacing for axis in library.grid.axes)
+    leading = np.array([rank == min(ranks) for rank in ranks])
+    return leading * np.sign(pushes) * spacing**orders / dt
 
 
 def excitation(

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import null_space
 
 from .. import checks
 from ..checks import Array, Matrix
@@ -32,7 +33,7 @@ class SDREObserver:
         V: The intensity of the sensors' noise, likewise, (q, q). Samples of deviation σ have
             V = σ² dt. The default (10 dt)² averages over about ten samples.
         x0: A guess of the first state, shape (n,). Without it, the first estimate is a state
-            that gives the first measurement: the smallest, or on a grid a smooth one.
+            that gives the first measurement, small or nearly at rest, and on a grid smooth.
         prediction: `"accurate"` (the default for an ODE) or `"implicit Euler"` (on a grid).
         solver: `"auto"` or `"dense"`.
 
@@ -68,7 +69,7 @@ class SDREObserver:
             W = 1 if model.grid is None else 1 / model.grid.weights
         self.W = state_weight(W, n, name="W")
         self.V = input_weight((10 * self.dt) ** 2 if V is None else V, q, name="V")
-        self.x0 = None if x0 is None else self.model.state(x0, "x0")
+        self.x0 = None if x0 is None else self.model.field(x0, "x0")
         if prediction is None:
             prediction = "accurate" if model.grid is None else "implicit Euler"
         self.prediction = checks.choice("prediction", prediction, ("accurate", "implicit Euler"))
@@ -113,13 +114,32 @@ class SDREObserver:
         return self.estimate.copy()
 
     def _explain(self, y: Array) -> Array:
-        """Return a state with C x = y: the smallest for an ODE, and a smooth one on a grid."""
-        x = np.linalg.lstsq(self.C, y)[0]
-        L = self._gain(self.model.matrices(x if self.model.grid is None else 0 * x)[0])
+        """Return a state with C x = y: the smallest for an ODE, and a smooth one on a grid.
+
+        A constant term c, such as the air's temperature in kelvin, holds the system far from the
+        origin. Then the state is one that is nearly at rest.
+        """
+        C, c = self.C, self.model.c
+        driven = c is not None and c.any()
         if self.model.grid is None:
-            return x
+            x = np.linalg.lstsq(C, y)[0]
+            A, B = self.model.matrices(x)
+            self._gain(A)
+            if not driven:
+                return x
+            hidden = null_space(C)  # these directions and the unknown input cancel most of f
+            choice = np.linalg.lstsq(np.hstack([A @ hidden, B]), -self.model.f(x))[0]
+            return x + hidden @ choice[: hidden.shape[1]]
+        x = np.zeros(C.shape[1])
+        level = np.linalg.lstsq(C.sum(axis=1, keepdims=True), y)[0] if driven else 0
+        A = self.model.matrices(x + level)[0]
+        L = self._gain(A)
+        if driven:  # A x + c + L (y − C x) = 0, where a slight leak lets A have an integrator
+            solved = -factorize(A, 1e-9 / self.dt).solve(np.column_stack([c, L]))
+            free, G = solved[:, 0], solved[:, 1:]
+            x = free + G @ np.linalg.solve(np.eye(len(y)) + C @ G, y - C @ free)
         # The smallest profile is a spike at each sensor. PCᵀ(CPCᵀ)⁻¹y interpolates between them.
-        return L @ np.linalg.lstsq(self.C @ L, y, rcond=1e-6)[0]
+        return x + L @ np.linalg.lstsq(C @ L, y - C @ x, rcond=1e-6)[0]
 
     def predict(self, x: ArrayLike, u: ArrayLike | None, *, dt: float | None = None) -> Array:
         """Return the model's next state, shape (n,), from x (n,) under u (m,) or None."""

@@ -171,12 +171,14 @@ class OnlineRLController(SDREController):
         self.events.append(reason)
         self._set_point.reset()
         error = x if self.target is None else x - self.target
-        B, (Q, R) = guessed_inputs(self.model, x), self.cost.at(x)
+        B, (Q, R) = guessed_inputs(self.model, x, self.dt), self.cost.at(x)
         self.gain, self._boost = integrator_gain(B, Q, R), self._boost or Boost()
         u = self._input(zeros(len(x)), B, self.gain, error)
         signal = excitation(self.model, error, u, B, Q, R, self.dt)
         factor = self._boost.next(np.abs(u) + signal, x, error, Q, R)
-        return self._shaken(factor * u, factor * signal)
+        # Limits such as 293 K to 393 K would swallow an input that is counted from zero.
+        idle = 0.0 if self.limits is None else np.clip(0.0, *self.limits)
+        return self._shaken(idle + factor * u, factor * signal)
 
     def _identity(self) -> dict[str, Any]:
         library = self.model.library

@@ -53,7 +53,7 @@ class Model(Space):
         if B is not None and not callable(B):
             self._B = self.input_matrix(B, f"B of {name}")
             self.states = len(self._B)
-        self._c = None if c is None else self.state(c, f"c of {name}")
+        self._c = None if c is None else self.field(c, f"c of {name}")
 
     def A(self, x: ArrayLike) -> Matrix:
         """Return A(x), shape (n, n): a SciPy CSR array or a NumPy array."""

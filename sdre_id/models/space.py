@@ -53,6 +53,10 @@ class Space:
         values = checks.array(name, values)
         return self.state(np.full(self.states or 1, values) if values.ndim == 0 else values, name)
 
+    def field(self, values: ArrayLike, name: str) -> Array:
+        """Return a checked state, shape (n,). Only on a grid may it be given as one number."""
+        return self.state(values, name) if self.grid is None else self.profile(values, name)
+
     def input_matrix(self, B: ArrayLike, name: str = "B", states: int | None = None) -> Array:
         """Return a checked copy of B, shape (n, m). Its columns may have their Dirichlet ends."""
         B = checks.array(name, B)

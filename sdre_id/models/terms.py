@@ -56,7 +56,7 @@ class Term:
 
 
 class Source(Term):
-    """A fixed profile `values`, shape (n,), which enters c times its coefficient."""
+    """A fixed profile `values`, shape (n,) or on a grid one number, as a part of c."""
 
     def __init__(self, name: str, values: ArrayLike) -> None:
         if values is None or callable(values):

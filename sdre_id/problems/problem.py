@@ -23,7 +23,7 @@ class Problem:
         library: The `Library` of candidate terms, or a `Model` if there is nothing to learn.
         coefficients: The true coefficients by name. Those left out are known or zero.
         B: The inputs whose gain is known, shape (n, m).
-        x0: The first state, shape (n,), or on a grid a function of the nodes.
+        x0: The first state, shape (n,), or on a grid one number or a function of the nodes.
         Q, R: The weights: numbers, diagonals, matrices or functions of x. Q defaults to the
             grid's weights, and to 1 for an ODE.
         dt, t_end: The time step and the horizon, a whole number of steps.
@@ -83,7 +83,7 @@ class Problem:
                 "with its true coefficients, or a Model alone (it has its own B)."
             )
         self.B = B if B is None or callable(B) else self.model.input_matrix(B)
-        self.x0 = self.model.state(x0(self.grid.nodes) if callable(x0) and self.grid else x0, "x0")
+        self.x0 = self.model.field(x0(self.grid.nodes) if callable(x0) and self.grid else x0, "x0")
         self.model = self.model.sized(len(self.x0)).controlled()
         self.cost = Cost(self.model, Q, R)
         self.Q, self.R = self.cost.Q, self.cost.R
