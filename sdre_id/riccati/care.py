@@ -1,7 +1,7 @@
 """The checked dense solver: a library's answer, refined by Newton's method and then verified."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,10 +14,13 @@ from ..errors import RiccatiError
 from ..linalg import single_thread
 from .common import EPS, Failure, Gain, gain_scale, norm
 from .doubling import doubling, first_shift
-from .margin import explain, hidden_on_axis
+from .margin import explain, hidden_on_axis, relative_margin
 from .weights import input_scaling, input_weight, symmetric
 
 DENSE_BYTES = 320
+
+QZ_UP_TO = 500
+"""States up to which a refusal waits for SciPy's method, which then takes seconds."""
 
 USELESS = 1e-3
 """The estimated relative error above which an answer is refused."""
@@ -95,7 +98,22 @@ FULL = by_control, by_scipy, by_doubling
 """The methods of `solve_care`, in the order in which it tries them."""
 
 
-def checked(A: Array, B: Array, Q: Array, methods: Sequence[Callable[..., Array]]) -> Gain:
+def last_resorts(A: Array, B: Array) -> Iterator[Callable[..., Array]]:
+    """Yield the methods for a gain that the fast ones didn't find, the quickest first.
+
+    They include all of `FULL`, unless a mode is out of reach to rounding. That is how a bad
+    estimate fails, and a control loop should hear of it soon.
+    """
+    # SciPy's method is the more robust one, but many times slower on a large model.
+    small = len(A) < 64
+    yield from (by_scipy if small else by_schur, by_doubling)
+    if relative_margin(A, B)[0] > 10 * EPS:
+        yield by_control
+        if not small and len(A) <= QZ_UP_TO:
+            yield by_scipy
+
+
+def checked(A: Array, B: Array, Q: Array, methods: Iterable[Callable[..., Array]]) -> Gain:
     """Return the first answer of `methods` that can be refined and verified, for R = I."""
     for method in methods:
         try:

@@ -71,8 +71,22 @@ def unreachable_near(A: Matrix, B: Array, pole: complex, noise: float) -> comple
     # Rounding turns an eigenvector by about noise / gap.
     turn = min(1e-4, 10 * noise / (abs(poles - pole).max() + noise))
     pencil = np.vstack([(AW - pole * W) / (10 * noise), B.T @ W / (turn * norm(B) or 1)])
-    hidden = np.linalg.svd(pencil, compute_uv=False)[-1] < 1
-    return complex(pole * (abs(pole) > noise)) if hidden and pole.real > -noise else None
+    _, sizes, directions = np.linalg.svd(pencil, full_matrices=False)
+    if sizes[-1] >= 1 or pole.real <= -noise:
+        return None
+    # A product Bᵀw that is tiny without cancelling is no rounding error: B is merely weak there.
+    w = W @ directions[-1].conj()
+    for _ in range(8):
+        w = factors.solve(w / np.linalg.norm(w), transpose=True)
+    weak = abs(B.T @ w) > 0.1 * abs(B.T) @ abs(w) + 1e-30 * norm(B) * np.linalg.norm(w)
+    return None if weak.any() else complex(pole * (abs(pole) > noise))
+
+
+def relative_margin(A: Array, B: Array) -> tuple[float, complex]:
+    """Return the Hautus margin relative to ‖A‖, whatever the units of B, and its eigenvalue."""
+    size = norm(A) or 1.0
+    margin, pole = weakest_mode(A, B * (size / (norm(B) or 1)), most=max(2, 500 // len(A)))
+    return margin / size, pole
 
 
 def unreachable(pole: complex) -> str:
@@ -85,9 +99,8 @@ def unreachable(pole: complex) -> str:
 
 def explain(A: Array, B: Array, Q: Array) -> str:
     """Return the likeliest reason why the Riccati equation has no stabilising solution."""
-    size = norm(A) or 1.0
-    margin, pole = weakest_mode(A, B * (size / (norm(B) or 1)), most=max(2, 500 // len(A)))
-    if margin < 1e-9 * size:
+    margin, pole = relative_margin(A, B)
+    if margin < 1e-9:
         return unreachable(pole)
     if (hidden := hidden_on_axis(A, Q, np.linalg.eigvals(A))) is not None:
         return (

@@ -11,16 +11,7 @@ from .. import checks
 from ..checks import Array, Matrix
 from ..errors import RiccatiError
 from ..linalg import single_thread, to_dense
-from .care import (
-    FULL,
-    USELESS,
-    by_doubling,
-    by_schur,
-    by_scipy,
-    check_dense_size,
-    checked,
-    fits_dense,
-)
+from .care import FULL, USELESS, check_dense_size, checked, fits_dense, last_resorts
 from .common import Gain, TooSlow
 from .dense import DenseNewton
 from .sparse import SparseNewton
@@ -116,8 +107,7 @@ class GainSolver:
             return self._dense.solve(A, B, Q, self._cost.floor)
         except np.linalg.LinAlgError as error:
             reason = str(error)
-        # SciPy's method is the more robust one, but many times slower on a large model.
-        gain = checked(A, B, Q, (by_scipy if len(B) < SPARSE_FROM else by_schur, by_doubling))
+        gain = checked(A, B, Q, last_resorts(A, B))
         gain.fallback = f"The fast methods failed because {reason}, so a Schur method took over."
         return gain
 

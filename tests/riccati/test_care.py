@@ -83,9 +83,10 @@ def test_carex(data):
         assert np.linalg.eigvals(A - B @ solution.K).real.max() < 0, name
         if f"{name}/X" in examples:
             assert np.linalg.norm(P - examples[f"{name}/X"]) < 1e-7 * np.linalg.norm(P), name
-        if name not in ("1.3", "1.4"):
-            error = np.linalg.norm(lqr_gain(A, B, Q, R) - solution.K)
-            assert error < 1e-6 * np.linalg.norm(solution.K), name
+        if name not in ("1.3", "1.4"):  # Their Q is indefinite.
+            for form in np.asarray, sparse.csr_array:
+                error = np.linalg.norm(lqr_gain(form(A), B, form(Q), R) - solution.K)
+                assert error < 1e-6 * np.linalg.norm(solution.K), name
 
 
 @given(st.integers(1, 14), st.integers(1, 4), st.integers(0, 10**6))
@@ -151,3 +152,15 @@ def test_a_slow_mode_that_the_input_barely_reaches(gain):
     """With Q = 0 the gain mirrors the unstable pole a, so its entry is 2a/b."""
     A, B = np.diag([1e-3, -1, -100]), [1e-9, 1, 1]
     assert np.allclose(gain(A, B, 0, 1), [[2e6, 0, 0]], rtol=1e-6, atol=1e-3)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n", [2, 6, 40, 120])
+@pytest.mark.parametrize("reach", [1e-9, 1e-12, 1e-14])
+def test_a_mode_that_is_barely_reached_is_not_refused(form, n, reach):
+    A, B = np.diag(np.r_[1, -np.arange(1.0, n)]), np.r_[reach, np.ones(n - 1)]
+    K = solve_care(A, B, 1, 1).K
+    assert np.linalg.norm(K) > 1 / reach
+    assert np.linalg.norm(lqr_gain(form(A), B, 1, 1) - K) < 1e-6 * np.linalg.norm(K)
+    with pytest.raises(RiccatiError, match="don't reach"):
+        lqr_gain(form(A), B * (B == 1), 1, 1)
