@@ -60,10 +60,10 @@ def _real(name: str, value: Any) -> Array:
         result[np.ma.getmaskarray(value)] = np.nan
     if not np.iscomplexobj(result):
         return result
-    # An inverse FFT leaves an imaginary part of rounding size, which is not information.
+    # A spectral solver leaves a small imaginary part, which is error and not information.
     known = np.isfinite(result)
     imaginary = np.abs(result.imag).max(initial=0, where=known)
-    if imaginary > 1e-6 * np.abs(result.real).max(initial=0, where=known):
+    if imaginary > 1e-4 * np.abs(result.real).max(initial=0, where=known):
         raise InputError(f"{name} has imaginary parts up to {imaginary:.3g}; pass real values.")
     return np.where(known, result.real, np.nan)
 
