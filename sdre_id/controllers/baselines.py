@@ -1,6 +1,6 @@
 """What SDRE feedback is compared with."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +24,10 @@ class LQRController(SDREController):
         super().reset()
         self._law: tuple[Matrix, Array, Array] | None = None
         self._around: SteadyState | None = None
+
+    def _retune(self, name: str, value: Any) -> None:
+        super()._retune(name, value)
+        self._law = None
 
     def _linear_law(self, x: Array, steady: SteadyState | None) -> tuple[Matrix, Array, Array]:
         if self._law is None or steady is not self._around:

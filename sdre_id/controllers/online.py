@@ -70,7 +70,8 @@ class OnlineRLController(SDREController):
     @classmethod
     def from_problem(cls, problem: Problem, **options: Any) -> Self:
         """Return the controller for a problem's library, B and cost. It reads no coefficients."""
-        return cls(problem.library, problem.B, **(cls._settings(problem) | options))
+        options = cls._settings(problem) | options
+        return cls(problem.library, problem.B, **options)
 
     @classmethod
     def as_published(
@@ -182,8 +183,14 @@ class OnlineRLController(SDREController):
 
     def _identity(self) -> dict[str, Any]:
         library = self.model.library
-        sizes = {"number of states": library.states, "number of inputs": self.model.inputs}
-        return super()._identity() | sizes | {"terms": list(library.names)}
+        sizes: dict[str, Any] = {
+            "number of states": library.states,
+            "number of inputs": self.model.inputs,
+        }
+        axes = library.grid.axes if library.grid else ()
+        sizes["grid's extent"] = [list(axis.domain) for axis in axes]
+        terms = {"terms": list(library.names), "known": library.known}
+        return super()._identity() | sizes | terms
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {

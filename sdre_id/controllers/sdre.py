@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +23,11 @@ from .saturation import Saturation
 from .set_point import SetPoint
 
 LARGEST_STATE = 1e40  # not far beyond, the terms and their squares overflow
+
+
+def _tunable(name: str, read: Callable[[Any], Any]) -> Any:
+    """Return the property for an option that may be assigned between steps."""
+    return property(read, lambda self, value: self._retune(name, value))
 
 
 class SDREController:
@@ -45,12 +51,16 @@ class SDREController:
         solver: `"auto"`, `"dense"`, or an object like `riccati.GainSolver`.
 
     Attributes:
+        Q, R, limits: The checked options. Assign to one at any time to change it.
         gain: The latest K, shape (m, n), or None before the first step.
         events: Sentences about the latest step, such as a fallback. Results keep them.
         diagnostics: Numbers about the latest step, such as `gain_error`. Results keep them.
     """
 
     name = "SDRE"
+    Q = _tunable("Q", lambda self: self.cost.Q)
+    R = _tunable("R", lambda self: self.cost.R)
+    limits = _tunable("limits", lambda self: self._limits)
 
     def __init__(
         self,
@@ -73,21 +83,30 @@ class SDREController:
         self.saturation = checks.choice("saturation", saturation, ("predictive", "clip"))
         self._set_point, self._at_limits = SetPoint(), Saturation(self.saturation)
         self._set_point.aim(target, model)
-        # A model that is made of functions alone shows its size only at the first step.
-        options = {"Q": Q, "R": R, "limits": limits}
-        self._options = {k: v if callable(v) else copy.deepcopy(v) for k, v in options.items()}
-        if model.states is not None:
-            self._fit(model)
-        else:
-            for check, weight in (state_weight, Q), (input_weight, R):
-                if weight is not None and not callable(weight):
-                    check(weight, len(np.atleast_1d(checks.array("A weight", weight))))
+        self._configure(Q=Q, R=R, limits=limits)
         self.reset()
 
-    def _fit(self, model: Model) -> None:
+    def _configure(self, **options: Any) -> None:
+        """Put Q, R and the limits in force, or none of them if one is refused."""
+        options = {k: v if callable(v) else copy.deepcopy(v) for k, v in options.items()}
+        if self.model.states is not None:
+            self._fit(self.model, options)
+        else:  # a model that is made of functions alone shows its size only at the first step
+            for check, weight in (state_weight, options["Q"]), (input_weight, options["R"]):
+                if weight is not None and not callable(weight):
+                    check(weight, len(np.atleast_1d(checks.array("A weight", weight))))
+        self._options = options
+
+    def _retune(self, name: str, value: Any) -> None:
+        self._configure(**(self._options | {name: value}))
+        self.solver.reset()
+        self._set_point.reset()
+        self._at_limits.reset()
+
+    def _fit(self, model: Model, options: dict[str, Any]) -> None:
         """Check the options against the model's size."""
-        self.cost = Cost(model.controlled(), self._options["Q"], self._options["R"])
-        self.limits = input_limits(self._options["limits"], model.inputs)
+        cost = Cost(model.controlled(), options["Q"], options["R"])
+        self.cost, self._limits = cost, input_limits(options["limits"], model.inputs)
         self._set_point.aim(self._set_point.schedule or self.target, model)
         self.model = model
 
@@ -112,11 +131,14 @@ class SDREController:
     @classmethod
     def from_problem(cls, problem: Problem, **options: Any) -> Self:
         """Return the controller for a problem's true model. `options` override its settings."""
-        return cls(problem.model, **(cls._settings(problem) | options))
+        options = cls._settings(problem) | options
+        return cls(problem.model, **options)
 
     @staticmethod
     def _settings(problem: Problem) -> dict[str, Any]:
         """Return what any controller may know of a problem."""
+        if not isinstance(problem, Problem):
+            raise InputError(f"problem is {problem!r}; pass a Problem, or call the class itself.")
         optional = {"target": problem.target, "limits": problem.limits}
         given = {key: value for key, value in optional.items() if value is not None}
         return {"Q": problem.Q, "R": problem.R, "dt": problem.dt, **given}
@@ -149,7 +171,7 @@ class SDREController:
         if (size := dnrm2(x)) > LARGEST_STATE:
             raise InputError(f"x has norm {size:.3g}, so the plant has diverged; start it afresh.")
         if self.model.states is None:
-            self._fit(self.model.sized(len(x)))
+            self._fit(self.model.sized(len(x)), self._options)
         if self._set_point.schedule is not None:
             now = self._steps * self.dt if t is None else checks.number("t", t)
             self._aim(self._set_point.schedule, now)
@@ -157,7 +179,7 @@ class SDREController:
         return x
 
     def _feedback(self, x: Array) -> Array:
-        self._set_point.update(self.model, self.cost, self.limits, self.dt)
+        self._set_point.update(self.model, self.cost, self.limits, self.dt, x)
         steady = self._set_point.steady
         A, B, self.gain = self._linear_law(x, steady)
         if steady is None:

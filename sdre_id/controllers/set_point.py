@@ -56,8 +56,8 @@ class SetPoint:
             self.reset()
         return changed
 
-    def update(self, model: Model, cost: Cost, limits: Limits | None, dt: float) -> None:
-        """Find the steady state of this model, unless it is known."""
+    def update(self, model: Model, cost: Cost, limits: Limits | None, dt: float, x: Array) -> None:
+        """Find the steady state of this model, unless it is known. x is the present state."""
         if model is self._solved_for:
             return
         if (
@@ -67,10 +67,10 @@ class SetPoint:
         ):
             self.steady = self.event = None
         else:
-            self._search(model, cost, limits or open_limits(model.inputs), dt)
+            self._search(model, cost, limits or open_limits(model.inputs), dt, x)
         self._solved_for = model
 
-    def _search(self, model: Model, cost: Cost, limits: Limits, dt: float) -> None:
+    def _search(self, model: Model, cost: Cost, limits: Limits, dt: float, x: Array) -> None:
         target = np.zeros(model.states or 0) if self.target is None else self.target
         Q, R = cost.at(target)
         # An estimate that has hardly moved keeps its branch of steady states. One that has moved
@@ -80,13 +80,13 @@ class SetPoint:
         self._searched_at = then if near else now
         try:
             start, tolerance = (self.steady, 1e-3) if near else (None, 1e-9)
-            self.steady = steady_state(model, target, Q, R, limits, dt, start, tolerance)
+            self.steady = steady_state(model, target, Q, R, limits, dt, start, tolerance, x)
             miss = self.steady.miss
             self.event = None if miss <= 1e-3 else NEARLY if miss < MISSED else OUT_OF_REACH
         except ConvergenceError:
             self.steady, self.event = SteadyState(target, np.zeros(len(R)), 1.0), NO_STEADY_STATE
             with contextlib.suppress(ConvergenceError):
-                self.steady = steady_state(model, target, Q, R, open_limits(len(R)), dt)
+                self.steady = steady_state(model, target, Q, R, open_limits(len(R)), dt, present=x)
 
     def state(self) -> dict[str, Any]:
         """Return the memory, for `restore`."""

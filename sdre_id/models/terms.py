@@ -105,5 +105,6 @@ def parse(text: str, dimension: int) -> StencilTerm:
     examples = "'y*y_x' or 'y_xxxx'" if dimension == 1 else "'y*y_x1', 'y_x2x2' or 'laplacian'"
     raise InputError(
         f"The term {text!r} is unknown. Write a power of y (up to {MAX_POWER}) times at most one "
-        f"derivative up to the fourth, such as 'y^3', {examples}, or pass a Term or a Source."
+        f"derivative up to the fourth, such as 'y^3', {examples}, or pass a Term or a Source. "
+        "A constant is Source('name', 1)."
     )

@@ -13,7 +13,7 @@ Limits: TypeAlias = tuple[Array, Array]
 
 
 def input_limits(limits: Any, inputs: int) -> Limits | None:
-    """Return (low, high), each of shape (m,), from numbers or vectors. ±inf leaves a side open."""
+    """Return (low, high), each of shape (m,), from numbers or vectors. None opens a side."""
     if limits is None:
         return None
     form = f"pass the tuple (low, high), each one number or {inputs}, one for each input"
@@ -21,6 +21,10 @@ def input_limits(limits: Any, inputs: int) -> Limits | None:
         raise InputError(f"limits is {limits!r}; {form}.")
     if not isinstance(limits, tuple) and any(np.shape(item) == (2,) for item in limits):
         raise InputError(f"limits is {limits!r}, and a list of pairs is ambiguous; {form}.")
+    if len(limits) == 2:
+        limits = tuple(
+            side * np.inf if b is None else b for side, b in zip((-1, 1), limits, strict=True)
+        )
     bounds = [checks.array("limits", bound, finite=False).ravel() for bound in limits]
     if len(bounds) != 2 or any(bound.size not in (1, inputs) for bound in bounds):
         raise InputError(f"limits is {limits!r}; {form}.")

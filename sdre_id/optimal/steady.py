@@ -57,18 +57,21 @@ def steady_state(
     dt: float,
     start: SteadyState | None = None,
     tolerance: float = 1e-9,
+    present: Array | None = None,
 ) -> SteadyState:
     """Return the steady state to steer to, for a target of shape (n,).
 
     That is the target itself if an input within the limits holds it. Otherwise it is the cheapest
     steady state: a local minimum of (x − target)ᵀQ(x − target) + uᵀRu subject to f(x, u) = 0 and
-    the limits. Gauss-Newton steps look for it from `start`, from the target and from the origin.
-    `dt` sets the time scale against which a mode counts as an integrator.
+    the limits. Gauss-Newton steps look for it from `start`, the target, the origin and the
+    `present` state. `dt` sets the time scale against which a mode counts as an integrator.
     """
     Q = Q if Q.diagonal().any() else sparse.eye_array(len(target))  # or no state would be closer
     search = partial(_iterate, model, target, Q, R, dt, tolerance)
     idle = np.zeros(len(R)).clip(*limits)
     starts = [SteadyState(target, idle)] + [SteadyState(0 * target, idle)] * bool(target.any())
+    if present is not None:  # a state without weight may have a target at which f is undefined
+        starts.append(SteadyState(present, idle))
     for first in starts if start is None else [start, *starts]:
         with contextlib.suppress(*FAILED_TRIAL), np.errstate(all="ignore"):
             found = search(limits, first)

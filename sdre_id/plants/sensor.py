@@ -12,11 +12,15 @@ class Sensor:
     """The measurement y = C x + v, with independent Gaussian v of standard deviation `noise`.
 
     `C` has shape (q, n), or (n,) for one output. Without it, the whole state is measured.
+    `noise` is one number, or one for each output.
     """
 
-    def __init__(self, C: ArrayLike | None = None, *, noise: float = 0.0, seed: int = 0) -> None:
+    def __init__(
+        self, C: ArrayLike | None = None, *, noise: ArrayLike = 0.0, seed: int = 0
+    ) -> None:
         self.C = None if C is None else np.atleast_2d(checks.array("C", C))
-        self.noise = checks.positive("noise", noise, zero=True)
+        self.noise = checks.vector("noise", noise)
+        checks.positive("noise", self.noise.min(initial=0), zero=True)
         self.seed = checks.count("seed", seed, 0)
         self.reset()
 
@@ -31,4 +35,6 @@ class Sensor:
             if self.C.shape[1:] != y.shape:
                 raise InputError(f"C has shape {self.C.shape}; pass shape (outputs, {len(y)}).")
             y = self.C @ y
+        if len(self.noise) not in (1, len(y)):
+            raise InputError(f"noise has {len(self.noise)} values; pass one, or {len(y)}.")
         return y + self.noise * self._random.standard_normal(len(y))

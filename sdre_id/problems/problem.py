@@ -80,7 +80,8 @@ class Problem:
         else:
             raise InputError(
                 f"The problem got {library!r} and coefficients {coefficients!r}; pass a Library "
-                "with its true coefficients, or a Model alone (it has its own B)."
+                "with its true coefficients, or a Model alone (it has its own B). interop.model "
+                "makes one from a python-control system."
             )
         self.B = B if B is None or callable(B) else self.model.input_matrix(B)
         self.x0 = self.model.field(x0(self.grid.nodes) if callable(x0) and self.grid else x0, "x0")
@@ -96,6 +97,8 @@ class Problem:
         for key, value in {"plant": plant, "make_plant": make_plant, "sensor": sensor}.items():
             if value is not None and not callable(value):
                 raise InputError(f"{key} is {value!r}; pass a function, or leave it out.")
+        if hasattr(plant, "dynamics"):  # it is callable, but gives its frequency response
+            raise InputError("plant is a python-control system; pass interop.plant(system).")
         self.sensor = sensor
         if plant is None:
             plant = make_plant(self) if make_plant else ImplicitEulerPlant(self.model, self.dt)

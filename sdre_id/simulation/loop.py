@@ -1,5 +1,6 @@
 """The one closed loop."""
 
+import inspect
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any
@@ -32,8 +33,9 @@ def simulate(
 
     Args:
         problem: The `Problem`. Its limits, if any, saturate whatever the controller asks for.
-        controller: Any object with `reset()` and `step(x, t=)`, which maps a state of shape (n,)
-            to an input of shape (m,). None runs the plant without control.
+        controller: Any object whose `step(x)` maps a state of shape (n,) to an input of shape
+            (m,). If `step` takes them, it gets the time `t` and, after a cut at the limits, the
+            input `applied`. Its `reset()`, if it has one, comes first. None means no control.
         keep_model: Whether a learning controller starts from what it learnt before.
         until: A function of each new state that ends the run early by returning True.
         progress: Whether a run that takes over two seconds shows a bar, in a terminal or notebook.
@@ -52,13 +54,17 @@ def simulate(
 
     record, x = Recorder(problem, controller), problem.x0
     saturated: dict[str, Array] = {}  # tells the controller when its input was cut
+    wanted = _keywords(controller.step)
     bound = DIVERGED * max(1, np.abs(x).max())
     try:
         with single_thread(n):
             for k in progress_bar(range(problem.steps), problem.name, progress):
                 seen = x if problem.sensor is None else problem.sensor(x.copy())
+                told = {"t": k * problem.dt, **saturated}
                 started = perf_counter()
-                asked = controller.step(np.array(seen), t=k * problem.dt, **saturated)
+                asked = controller.step(
+                    np.array(seen), **{key: told[key] for key in wanted & told.keys()}
+                )
                 seconds = perf_counter() - started
                 record.decision()
                 u = asked = checks.vector("The controller's input", asked, m)
@@ -82,7 +88,7 @@ def simulate(
 def _start(problem: Problem, controller: Any, keep_model: bool) -> None:
     if isinstance(controller, type) or not hasattr(controller, "step"):
         raise InputError(
-            f"controller is {controller!r}; pass an object with step(x, t=) and reset(), such as "
+            f"controller is {controller!r}; pass an object with a method step(x), such as "
             "SDREController.from_problem(problem)."
         )
     if not np.isclose(dt := getattr(controller, "dt", problem.dt), problem.dt, 1e-9, 0):
@@ -99,7 +105,15 @@ def _start(problem: Problem, controller: Any, keep_model: bool) -> None:
     for part in (problem.plant, problem.sensor):
         if hasattr(part, "reset"):
             part.reset()  # type: ignore[union-attr]
-    controller.reset(**({"keep_model": True} if keep_model else {}))
+    if hasattr(controller, "reset"):
+        controller.reset(**({"keep_model": True} if keep_model else {}))
+
+
+def _keywords(step: Callable[..., Any]) -> set[str]:
+    """Return those of `t` and `applied` that a controller's `step` takes."""
+    parameters, offered = inspect.signature(step).parameters, {"t", "applied"}
+    takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    return offered if takes_all else offered & parameters.keys()
 
 
 def _next_state(problem: Problem, x: Array, u: Array, bound: float) -> Array:
