@@ -146,11 +146,7 @@ class Library(Space):
         if self.assembly:
             result[..., self.assembled, :] = self.assembly.columns(x, u)
         for j, part in self.parts.items():
-            if part.c is not None:
-                result[..., j, :] = part.c
-                continue
-            for frame in np.ndindex(x.shape[:-1]):
-                result[(*frame, j)] = part.f(x[frame], u if u is None or u.ndim == 1 else u[frame])
+            result[..., j, :] = part._rates(x, u)
         return result
 
     def input_count(self, part: Any, *, first: bool = False) -> int:

@@ -114,6 +114,23 @@ class Model(Space):
             rate += self._input_part(x) @ u
         return rate if self._c is None else rate + self._c
 
+    def _rates(self, x: Array, u: Array | None) -> Array:
+        """Return `f` of a term for states (..., n), and inputs (..., m), (m,) or None."""
+        states, rates = x.reshape(-1, x.shape[-1]), np.zeros(x.shape)
+        rows = rates.reshape(states.shape)
+        if callable(self._A):
+            for row, state in zip(rows, states, strict=True):
+                row += self._state_part(state) @ state
+        elif self._A is not None:
+            rows += (self._A @ states.T).T
+        if u is not None and callable(self._B):
+            inputs = np.broadcast_to(u, (*x.shape[:-1], u.shape[-1])).reshape(-1, u.shape[-1])
+            for row, state, held in zip(rows, states, inputs, strict=True):
+                row += self._input_part(state) @ held
+        elif u is not None and self._B is not None:
+            rates += u @ self._B.T
+        return rates if self._c is None else rates + self._c
+
     def jacobian(self, x: ArrayLike, u: ArrayLike | None = None, *, exact: bool = True) -> Matrix:
         """Return ∂x'/∂x, shape (n, n).
 

@@ -1,8 +1,11 @@
 """What users bring and change: their own controllers, sensors and settings."""
 
+from functools import partial
+
 import control
 import numpy as np
 import pytest
+from scipy import sparse
 
 from sdre_id import (
     Grid,
@@ -14,6 +17,8 @@ from sdre_id import (
     SDREController,
     SdreIdError,
     Sensor,
+    Source,
+    Term,
     compare,
     problems,
     simulate,
@@ -103,3 +108,39 @@ def test_mix_ups_name_their_remedy():
     for kind in SDREController, OnlineRLController:
         with pytest.raises(SdreIdError, match="pass a Problem"):
             kind.from_problem(model)
+
+
+@pytest.mark.parametrize("limits", [((0, 5), (0, 5)), ((-1, 1), (0, 2)), ([1, 2], [1, 2])])
+def test_a_range_for_each_input_is_not_read_as_low_and_high(limits):
+    make = partial(SDREController, Model(np.eye(2), np.eye(2)), R=1, dt=0.1)
+    with pytest.raises(SdreIdError, match="one range for each input"):
+        make(limits=limits)
+    for meant in tuple(np.array(limits)), ((-2, -1), (1, 2)), ([0, -1], [5, np.inf]):
+        np.testing.assert_array_equal(make(limits=meant).limits, meant)
+
+
+@pytest.mark.parametrize("inputs", [(2,), (4, 5, 2)])
+def test_every_kind_of_term_gives_its_column_and_its_share_of_f(inputs):
+    random = np.random.default_rng(0)
+    A, B, c = random.normal(size=(3, 3)), random.normal(size=(3, 2)), random.normal(size=3)
+    terms = [
+        Term("dense", A=A),
+        Term("sparse", A=sparse.csr_array(A.T), B=B),
+        Term("varying A", A=lambda x: A * x, B=B),
+        Term("varying B", B=lambda x: B * x[0]),
+        Source("load", c),
+    ]
+    library, x, u = (
+        Library(terms, states=3),
+        random.normal(size=(4, 5, 3)),
+        random.normal(size=inputs),
+    )
+    push = u @ B.T
+    columns = [x @ A.T, x @ A + push, x**2 @ A.T + push, x[..., :1] * push, c + 0 * x]
+    np.testing.assert_allclose(library.columns(x, u), np.stack(columns, axis=-2), atol=1e-13)
+    held = u.reshape(-1, 2)[0]
+    model = library.model(np.ones(5), B)
+    for mu in random.normal(size=(2, 5)):
+        model = model.with_coefficients(mu)
+        expected = mu @ np.array(columns)[:, 0, 0] + B @ held
+        np.testing.assert_allclose(model.f(x[0, 0], held), expected, atol=1e-13)
