@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.linalg.blas import ddot
 
 from .errors import InputError, SizeError
 
@@ -20,6 +21,7 @@ Matrix: TypeAlias = Any
 """A 2-D NumPy array or a SciPy sparse array."""
 
 _PLAIN = (np.ndarray, list, float, int)  # a control step checks these, so they take a short cut
+_FLOAT = np.dtype(float)
 
 MEMORY_LIMIT = 8 * 2**30
 """Bytes that one request may need. Assign a larger number on a larger machine."""
@@ -35,15 +37,24 @@ def array(
         if result.ndim != len(shape) or any(want not in (None, got) for want, got in pairs):
             wanted = str(shape).replace("None", "any")
             raise InputError(f"{name} has shape {result.shape}; pass an array of shape {wanted}.")
-    if finite and np.count_nonzero(np.isfinite(result)) < result.size:  # quicker than all()
+    if finite and not _all_finite(result):
         index = tuple(int(i) for i in np.argwhere(~np.isfinite(result))[0])
         where = f" at index {', '.join(map(str, index))}" if index else ""
         raise InputError(f"{name} is {result[index]}{where}; pass finite numbers.")
     return result
 
 
+def _all_finite(values: Array) -> bool:
+    # A finite sum of squares settles it, and on a small array takes a fifth of the time.
+    if 0 < values.size < 2000 and math.isfinite(ddot(flat := values.ravel(), flat)):
+        return True
+    return bool(np.isfinite(values).all())
+
+
 def _real(name: str, value: Any) -> Array:
     try:
+        if type(value) is np.ndarray and value.dtype is _FLOAT:
+            return value.copy()
         if type(value) in _PLAIN and (result := np.array(value, order="C")).dtype.kind in "fiu":
             return result.astype(float, copy=False)
         if value is None:

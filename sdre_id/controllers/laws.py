@@ -1,10 +1,18 @@
 """From a gain to an input."""
 
+from functools import lru_cache
+
 import numpy as np
+from scipy.linalg.blas import dgemm, dgemv
 from scipy.linalg.lapack import dgesv
 
 from ..checks import Array, Matrix
 from ..linalg import factorize
+
+
+@lru_cache(maxsize=1)
+def _identity(n: int) -> Array:
+    return np.eye(n, order="F")
 
 
 def predicted_input(A: Matrix, B: Array, K: Array, x: Array, dt: float) -> Array:
@@ -15,9 +23,9 @@ def predicted_input(A: Matrix, B: Array, K: Array, x: Array, dt: float) -> Array
     banded solve gives u.
     """
     if isinstance(A, np.ndarray):
-        closed = B.dot(K) - A
-        closed.flat[:: len(x) + 1] += 1 / dt
-        return K.dot(dgesv(closed, x)[2]) * (-1 / dt)
+        closed = dgemm(dt, B, K, -dt, A)
+        closed += _identity(len(x))
+        return dgemv(-1.0, K, dgesv(closed, x, True)[2])
     both = np.concatenate([x[None], B.T]).T
     # M is singular if A has the eigenvalue 1/dt, although the law is smooth there. A nudge of dt
     # steps past it, at an error of that relative size.

@@ -1,7 +1,16 @@
 """Shifted solves with banded, periodic, sparse and dense matrices, and BLAS thread control."""
 
 from .bands import Band, as_band, to_dense
-from .factors import Factors, Resolvents, factorize
+from .factors import Factors, Resolvents, Scattered, factorize
 from .threads import single_thread
 
-__all__ = ["Band", "Factors", "Resolvents", "as_band", "factorize", "single_thread", "to_dense"]
+__all__ = [
+    "Band",
+    "Factors",
+    "Resolvents",
+    "Scattered",
+    "as_band",
+    "factorize",
+    "single_thread",
+    "to_dense",
+]

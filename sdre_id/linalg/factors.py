@@ -88,26 +88,45 @@ class BandFactors(Factors):
         return x
 
 
+class Scattered:
+    """A sparse matrix that is no narrow band, and the numbering that keeps its factors sparse.
+
+    To find that numbering takes almost as long as to factorise, so the first factors leave it here
+    for those of other shifts. From then on, `matrix` is A[order][:, order].
+    """
+
+    def __init__(self, A: Matrix) -> None:
+        self.matrix = sparse.csc_array(A)
+        self.order: Array | None = None
+        self.place: Array | None = None
+
+
 class SparseFactors(Factors):
-    def __init__(self, A: Matrix, shift: complex) -> None:
+    def __init__(self, A: Scattered, shift: complex) -> None:
         self.is_complex = isinstance(shift, complex)
-        shifted = sparse.csc_array(A - shift * sparse.eye_array(A.shape[0], format="csc"))
+        self.order, self.place = A.order, A.place
         try:
             # Stencils have a symmetric pattern, on which this ordering halves the fill. Their
             # supernodes are small, and narrow panels halve the time.
             self.lu = splu(
-                shifted,
-                permc_spec="MMD_AT_PLUS_A",
+                A.matrix - shift * sparse.eye_array(A.matrix.shape[0], format="csc"),
+                permc_spec="MMD_AT_PLUS_A" if A.order is None else "NATURAL",
                 diag_pivot_thresh=0.01,
                 relax=4,
-                panel_size=4,
+                panel_size=2,
                 options={"SymmetricMode": True},
             )
         except RuntimeError as error:
             raise np.linalg.LinAlgError("The shifted matrix is singular.") from error
+        if A.order is None:
+            A.order, A.place = self.lu.perm_c.argsort(), self.lu.perm_c.astype(np.intp)
+            A.matrix = A.matrix[:, A.order][A.order].sorted_indices()
 
     def _solve(self, b: Array, transpose: bool) -> Array:
-        return self.lu.solve(b, "T" if transpose else "N")
+        if self.order is None or self.place is None:
+            return self.lu.solve(b, "T" if transpose else "N")
+        x = self.lu.solve(b.T.take(self.order, -1).T, "T" if transpose else "N")
+        return x.T.take(self.place, -1).T
 
 
 def factorize(A: Matrix, shift: complex = 0.0) -> Factors:
@@ -119,13 +138,13 @@ def factorize(A: Matrix, shift: complex = 0.0) -> Factors:
     if isinstance(A, np.ndarray):
         return DenseFactors(A, shift)
     band = as_band(A)
-    return SparseFactors(A, shift) if band is None else BandFactors(band, np.array([shift]))
+    return BandFactors(band, np.array([shift])) if band else SparseFactors(Scattered(A), shift)
 
 
 class Resolvents:
-    """(A − sⱼI)⁻¹ for J complex shifts at once, where A is a `Band` or a sparse (n, n) matrix."""
+    """(A − sⱼI)⁻¹ for J complex shifts at once, where A is an (n, n) `Band` or `Scattered`."""
 
-    def __init__(self, A: Band | Matrix, shifts: Array) -> None:
+    def __init__(self, A: Band | Scattered, shifts: Array) -> None:
         if isinstance(A, Band):
             self.factors: list[Factors] = [BandFactors(A, shifts)]
         else:

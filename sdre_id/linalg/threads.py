@@ -18,7 +18,7 @@ class _Limit:
     """The pools belong to the whole process, so one Python thread at a time changes them."""
 
     def __init__(self) -> None:
-        self.pools = ThreadpoolController().select(user_api="blas")
+        self.pools = ThreadpoolController().select(user_api="blas").lib_controllers
         self.lock = threading.RLock()
         self.owner: int | None = None
         self.depth = 0
@@ -28,7 +28,10 @@ class _Limit:
             return
         if not self.depth:
             self.owner = threading.get_ident()
-            self.limit = self.pools.limit(limits=1)
+            # The controller's own `limit` gathers much else, and takes five times as long.
+            self.earlier = [(pool, pool.get_num_threads()) for pool in self.pools]
+            for pool in self.pools:
+                pool.set_num_threads(1)
         self.depth += 1
 
     def __exit__(self, *error: object) -> None:
@@ -36,7 +39,8 @@ class _Limit:
             return
         self.depth -= 1
         if not self.depth:
-            self.limit.__exit__(*error)
+            for pool, count in self.earlier:
+                pool.set_num_threads(count)
             self.owner = None
         self.lock.release()
 

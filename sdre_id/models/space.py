@@ -59,8 +59,7 @@ class Space:
 
     def input_matrix(self, B: ArrayLike, name: str = "B", states: int | None = None) -> Array:
         """Return a checked copy of B, shape (n, m). Its columns may have their Dirichlet ends."""
-        B = checks.array(name, B)
-        if self.grid is not None and B.ndim and len(B) != self.states:
+        if self.grid is not None and (B := checks.array(name, B)).ndim and len(B) != self.states:
             for columns in (B[None], np.moveaxis(B, -1, 0)):  # one profile, or one for each input
                 try:
                     profiles = self.grid.unknowns(name, columns)

@@ -10,8 +10,8 @@ from collections import deque
 import numpy as np
 from scipy.linalg import lapack
 
-from ..checks import Array, Matrix
-from ..linalg import Band
+from ..checks import Array
+from ..linalg import Band, Scattered
 from .common import Failure, norm
 from .weights import StateCost
 
@@ -26,7 +26,7 @@ class Smoother:
     The sweeps can then ignore the finest scales, so their length doesn't grow with the grid.
     """
 
-    def __init__(self, band: Band | Matrix, rate: float) -> None:
+    def __init__(self, band: Band | Scattered, rate: float) -> None:
         if not isinstance(band, Band):
             raise Failure("A is no longer a band")
         self.band, self.rate = band, rate
@@ -82,5 +82,10 @@ class Decay:
         # so the latest pass shows its rate of decay and its cost as well.
         before, rest = norm(earlier) + 1e-150, norm(latest)
         reduction = 0.3 * left + min(rest / before, 1) ** (len(self.costs) / self.groups)
-        largest = max(self.trace, sum(self.costs[-self.groups :]) / before**2)
-        return reduction * largest * rest + fine
+        spent = abs(sum(self.costs[-self.groups :]))
+        largest = max(self.trace, spent / before**2)
+        # ‖Pv‖² ≤ ‖P‖·vᵀPv, and that cost is the sum of the costs of all the passes to come.
+        to_come, ratio = largest * rest * rest, reduction ** (2 * self.groups / len(self.costs))
+        if ratio < 0.5 and not smooth:
+            to_come = min(to_come, spent * ratio / (1 - ratio))
+        return reduction * math.sqrt(largest * to_come) + fine

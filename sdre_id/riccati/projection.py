@@ -1,7 +1,7 @@
 """A small model of a large system, which gives a first stabilising gain and the poles to expect."""
 
 import numpy as np
-from scipy import linalg
+from scipy.linalg import lapack
 
 from ..checks import Array, Matrix
 from .common import Failure, norm
@@ -20,18 +20,18 @@ class Projection:
     def __init__(self, A: Matrix, sweeps: Sweeps, size: int) -> None:
         n = len(sweeps.B)
         right, left = sweeps.B.T, sweeps.plan.probe
-        rows, new, index = np.empty((0, n)), [right, left], 0
-        while (size > 0 or index < len(sweeps.plan.groups) <= 20) and len(rows) < n:
+        spanning, index = [right, left], 0
+        while sum(map(len, spanning)) < size or index < len(sweeps.plan.groups) <= 20:
             stage = sweeps.stage(index)
             reached = stage.spread(right) if index else stage.response
             seen = stage.spread(left, transpose=True)
             both = np.concatenate([reached, seen]).reshape(-1, n)
-            new += [both.real, both.imag] if np.iscomplexobj(both) else [both]
-            rows = _extend(rows, np.concatenate(new)[: n - len(rows)])
+            spanning += [both.real, both.imag] if np.iscomplexobj(both) else [both]
             right = right + 2 * (stage.group.a @ reached).real
             left = left + 2 * (stage.group.a @ seen).real
-            size, new, index = size - sum(map(len, new)), [], index + 1
-        self.V = V = rows.T
+            index += 1
+        self.V = V = _orthonormal(np.concatenate(spanning)[:n].T)
+        rows = V.T
         self.A, self.B, self.Q = rows @ (A @ V), rows @ sweeps.B, sweeps.cost.times(rows) @ V
 
     def control(self) -> tuple[Array, Array]:
@@ -55,10 +55,7 @@ class Projection:
         return poles[doubtful][reach.argsort()[:3]]
 
 
-def _extend(rows: Array, new: Array) -> Array:
-    """Return orthonormal rows that start with `rows` and also span `new`."""
-    for _ in range(2 if rows.size else 1):
-        rest = new - (new @ rows.T) @ rows
-        new = linalg.qr(rest.T, mode="economic", overwrite_a=True, check_finite=False)[0].T
-    # A row that adds nothing, as when two inputs are alike, comes out arbitrary.
-    return np.concatenate([rows, new[abs(new @ rows.T).max(axis=1, initial=0) < 1e-10]])
+def _orthonormal(X: Array) -> Array:
+    """Return the Q of X = QR, and overwrite X. On a tall X this is much quicker than `qr`."""
+    reflectors, blocks, _ = lapack.dgeqrt(min(16, X.shape[1]), X, overwrite_a=True)
+    return lapack.dgemqrt(reflectors, blocks, np.eye(*X.shape, order="F"), overwrite_c=True)[0]

@@ -31,7 +31,6 @@ class Group:
         if not shifts.imag.any():
             # One real shift, with half of its weight 2s, as every sum here counts a conjugate too.
             self.shifts = self.a = shifts.real
-            self.weights = np.outer([1, 0, 2], self.a)
             return
         self.shifts = shifts
         both = np.concatenate([shifts, shifts.conj()])
@@ -45,6 +44,8 @@ class Group:
 
     def fit(self, values: Array) -> tuple[Array, Array]:
         """Return the amplitudes (k, J, n) for values (k, J, n), and the fit (k, n) at t = 0."""
+        if self.a.dtype.kind == "f":
+            return (amplitudes := self.a[0] * values), 2 * amplitudes[:, 0]
         parts, count = self.weights @ values, len(self.shifts)
         return parts[:, :count] + parts[:, count:-1].conj(), parts[:, -1].real
 

@@ -18,7 +18,7 @@ from .sparse import SparseNewton
 from .tiny import TinyNewton
 from .weights import StateCost, input_scaling, input_weight, state_weight
 
-TINY_UP_TO = 8
+TINY_UP_TO = 11
 SPARSE_FROM = 64
 SECOND_OPINION_UP_TO = 2000
 """States up to which a dense method tries where sweeps found no stabilising gain."""

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..checks import Array, Matrix
-from ..linalg import Band, as_band
+from ..linalg import Band, Scattered, as_band
 from .common import Gain, norm
 from .forecast import Forecast
 from .shifts import Plan
@@ -29,7 +29,7 @@ class SparseNewton:
         """Return the gain for R = I. Raises `TooSlow` if gains would take over `budget` µs each."""
         band = as_band(A)
         B = B + 1e-60 * norm(B)  # Solves would decay from exact zeros into slow denormal numbers.
-        gain = self._continue(band or A, B, cost)
+        gain = self._continue(band or Scattered(A), B, cost)
         if gain is None:
             self.plan, self.waste = None, 0.0
             gain, self.plan = Survey(A, band, B, cost, budget).run()
@@ -38,7 +38,7 @@ class SparseNewton:
         self.forecast.add(gain.K)
         return gain
 
-    def _continue(self, A: Band | Matrix, B: Array, cost: StateCost) -> Gain | None:
+    def _continue(self, A: Band | Scattered, B: Array, cost: StateCost) -> Gain | None:
         # Shifts that have aged cost extra passes. They stay until a survey would have paid.
         if self.plan is None or self.forecast is None or self.waste > SURVEY_PRICE:
             return None

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..checks import Array, Matrix
-from ..linalg import Band, Resolvents
+from ..checks import Array
+from ..linalg import Band, Resolvents, Scattered
 from .shifts import Group
 
 Weigh = Callable[[Array], Array]
@@ -18,7 +18,7 @@ class Stage:
     Only A − sI is factorised. The feedback enters by the Sherman-Morrison-Woodbury formula.
     """
 
-    def __init__(self, A: Band | Matrix, B: Array, group: Group) -> None:
+    def __init__(self, A: Band | Scattered, B: Array, group: Group) -> None:
         self.group = group
         self.open_loop = Resolvents(A, group.shifts)
         self.response = self.spread(B.T)

@@ -8,7 +8,7 @@ import numpy as np
 from .. import checks
 from ..checks import Array, Matrix
 from ..errors import RiccatiError
-from ..linalg import Band
+from ..linalg import Band, Scattered
 from .common import EPS, Failure, Gain, TooSlow, norm
 from .decay import Smoother
 from .margin import unreachable, unreachable_near
@@ -49,11 +49,13 @@ class Survey:
         # Diffusion's rates span a factor of n² on a line, and of n on a plane.
         span, spacing = (n * n, 1.6) if band else (n, 1.8)
         count = min(math.ceil(math.log(span) / spacing), self.prices.most)
-        rates = self.fastest * span ** -((np.arange(count) + 0.5) / count)
+        # A plane's shifts are kept, so the outer ones sit near the ends, which nothing else damps.
+        places = (np.arange(count) + 0.5) / count if band else np.linspace(0.03, 0.92, count)
+        rates = self.fastest * span**-places
         self.shifts = as_shifts(rates, self.prices.batch)
         self.probe = np.random.default_rng(0).standard_normal((1, n))
         plan = Plan(grouped(self.shifts, n, bool(band)), self.probe)
-        self.sweeps = Sweeps(band or A, B, cost, plan)
+        self.sweeps = Sweeps(band or Scattered(A), B, cost, plan)
 
     def run(self) -> tuple[Gain, Plan]:
         """Return the gain, and the plan that reached it."""
@@ -102,7 +104,7 @@ class Survey:
             # A solve moves each pole by up to eps·‖A‖, which the slowest ones feel most.
             rounding=0.1 * EPS * self.fastest / slowest,
         )
-        self.sweeps = Sweeps(self.band or self.A, self.B, self.cost, plan)
+        self.sweeps = Sweeps(self.sweeps.A, self.B, self.cost, plan)
         self.sweeps.stages = kept
         if count * passes > self.most_solves:
             raise TooSlow("too many modes are lightly damped")
@@ -137,7 +139,7 @@ def _prices(band: Band | None, n: int, m: int) -> Prices:
     """Return rough times in µs. Only their ratios matter, so they hold across machines."""
     if band is None:
         return Prices(
-            factor=1.6 * n, sweep=0.1 * n * (2 * m + 1), overhead=60, most=12, batch=False
+            factor=1.1 * n, sweep=0.1 * n * (2 * m + 1), overhead=60, most=12, batch=False
         )
     width = band.data.shape[1]
     row = 0.03 if width <= 3 else 0.06 + 0.002 * width

@@ -15,8 +15,8 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from ..checks import Array, Matrix
-from ..linalg import Band
+from ..checks import Array
+from ..linalg import Band, Scattered
 from .common import TOLERANCE, Failure, Gain, error_after, error_by_residual, gain_scale, norm
 from .decay import Decay, Smoother
 from .shifts import Plan
@@ -27,7 +27,7 @@ from .weights import StateCost
 class Sweeps:
     """The stages of a plan for one pair (A, B), each factorised when it is first needed."""
 
-    def __init__(self, A: Band | Matrix, B: Array, cost: StateCost, plan: Plan) -> None:
+    def __init__(self, A: Band | Scattered, B: Array, cost: StateCost, plan: Plan) -> None:
         self.A, self.B, self.cost, self.plan = A, B, cost, plan
         self.stages: list[Stage] = []
         self.dtype = complex if isinstance(A, Band) else float  # spares casts in each product
@@ -51,10 +51,10 @@ class Sweeps:
             error = min(step, error_by_residual(norm(change), self.cost.floor))
             if not error < TOLERANCE:
                 # The next step lowers P by the same integral with W = δKᵀδK. That is small, so
-                # half of the passes are enough. They give it to 2% or better.
+                # a part of the passes is enough. They give it to 2% or better.
                 weigh = partial(_gram, change.astype(self.dtype))
                 groups = len(self.plan.groups)
-                passes = max(1, round(self.length / groups / 2 + 0.2))
+                passes = round(0.3 * self.length / groups + 0.7)
                 correction = self.integrate(K, weigh, None, passes * groups)
                 K, size = K - correction, norm(correction) / scale
                 error = error_after(size, step) + 0.02 * size

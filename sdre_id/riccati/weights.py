@@ -31,13 +31,14 @@ def symmetric(name: str, value: Any, size: int) -> Matrix:
                 return np.diag(diagonal)
             return sparse.dia_array((diagonal[None].copy(), [0]), shape=(size, size))
     matrix = checks.square(name, value, size)
-    asymmetry = abs(matrix - matrix.T).max()
-    if asymmetry > ROUNDING * abs(matrix).max():
+    asymmetry = (matrix - matrix.T).max()
+    if asymmetry and asymmetry > ROUNDING * abs(matrix).max():
         raise InputError(
             f"{name} differs from its transpose by up to {asymmetry:.3g}; pass a symmetric "
             f"matrix, such as ({name} + {name}.T) / 2."
         )
-    matrix = (matrix + matrix.T) / 2
+    if asymmetry:
+        matrix = (matrix + matrix.T) / 2
     return checks.dense(matrix) if size <= DENSE_UP_TO else matrix
 
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from sdre_id.linalg import Resolvents, as_band, factorize, to_dense
+from sdre_id.linalg import Resolvents, Scattered, as_band, factorize, to_dense
 
 N = 130
 PATTERNS = {
@@ -62,6 +62,6 @@ def test_many_shifts_at_once(pattern):
     A = sparse.dia_array((rng.normal(size=(len(offsets), N)), offsets), shape=(N, N))
     assert np.array_equal(to_dense(A), A.toarray())
     b, shifted = rng.normal(size=(2, 3, N)) + 0j, A.toarray() - shifts[:, None, None] * np.eye(N)
-    resolvents = Resolvents(as_band(A) or A, shifts)
+    resolvents = Resolvents(as_band(A) or Scattered(A), shifts)
     assert np.allclose(np.matvec(shifted, resolvents.solve(b)), b)
     assert np.allclose(np.matvec(shifted.mT, resolvents.solve(b, transpose=True)), b)
