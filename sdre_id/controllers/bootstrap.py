@@ -67,6 +67,8 @@ def guessed_inputs(model: LibraryModel, x: Array, dt: float) -> Array:
     guess = np.where(mean != 0, mean, 1.0)
     if library.assembly and library.assembly.inputs:
         guess[library.assembled] = _carriers(library, dt)
+    for name, sign in library.upwind.items():  # an inflow, by about one node in a step
+        guess[library.index(name)] = sign * _spacing(library) / dt
     return model.with_coefficients(np.where(known, mean, guess)).B(x)
 
 
@@ -77,15 +79,19 @@ def _carriers(library: Library, dt: float) -> Array:
     and a size that depend on the unit of length. Here diffusion alone carries it, or else the
     lowest derivative, by about one node in a step.
     """
-    assert library.assembly is not None and library.grid is not None
+    assert library.assembly is not None
     terms: list[Any] = [library.terms[j] for j in library.assembled]
     orders = np.array([sum(term.derivative[0]) for term in terms])
     ranks = [(k == 0, k != 2, term.power, k) for k, term in zip(orders, terms, strict=True)]
     level, columns = np.ones(library.states), library.assembly.columns
     pushes = (columns(level, np.ones(library.inputs)) - columns(level, None)).sum(axis=1)
-    spacing = min(axis.spacing for axis in library.grid.axes)
     leading = np.array([rank == min(ranks) for rank in ranks])
-    return leading * np.sign(pushes) * spacing**orders / dt
+    return leading * np.sign(pushes) * _spacing(library) ** orders / dt
+
+
+def _spacing(library: Library) -> float:
+    assert library.grid is not None
+    return min(axis.spacing for axis in library.grid.axes)
 
 
 def excitation(

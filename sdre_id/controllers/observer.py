@@ -119,8 +119,8 @@ class SDREObserver:
         A constant term c, such as the air's temperature in kelvin, holds the system far from the
         origin. Then the state is one that is nearly at rest.
         """
-        C, c = self.C, self.model.c
-        driven = c is not None and c.any()
+        C, c = self.C, np.zeros(1) if self.model.c is None else self.model.c
+        driven = c.any()
         if self.model.grid is None:
             x = np.linalg.lstsq(C, y)[0]
             A, B = self.model.matrices(x)

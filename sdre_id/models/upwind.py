@@ -24,23 +24,38 @@ class UpwindTerm(Term):
                 f"upwind has {term.name!r}: {sign:g}; name terms with a first derivative, each "
                 "with the sign of its coefficient, as in upwind={'y*y_x': -1}."
             )
-        axis = grid.axes[orders.index(1)]
-        if not all(end.homogeneous for end in axis.ends):
-            raise InputError(
-                f"upwind has {term.name!r}, along an axis with a boundary value or input; "
-                "use central differences there."
-            )
         self.term, self.sign = term, sign
-        self._central = derivative(grid, orders).matrix
-        second = derivative(grid, tuple(2 * order for order in orders)).matrix
-        self._damping = sign * axis.spacing / 2 * second
-        self._define(term.name, A=self._matrix, jacobian=self._jacobian)
+        axis, ends = grid.axes[orders.index(1)], [end for axis in grid.axes for end in axis.ends]
+        first, second = (derivative(grid, tuple(k * order for order in orders)) for k in (1, 2))
+        self._central, self._damping = first.matrix, sign * axis.spacing / 2 * second.matrix
+        # What the ends' values add to the two differences is g, and what their inputs add is G u.
+        sides = np.array([first.ends, sign * axis.spacing / 2 * second.ends])
+        inputs = max((end.input + 1 for end in ends if end.input is not None), default=0)
+        self._g = sides @ [end.value for end in ends]
+        self._G = sides @ np.array([[end.input == k for k in range(inputs)] for end in ends])
+        if term.power:
+            B = self._input_matrix if self._G.any() else None
+            self._define(term.name, A=self._matrix, B=B, jacobian=self._jacobian)
+        else:  # the speed is constant, so plain arrays do
+            B, c = (part.sum(axis=0) if part.any() else None for part in (self._G, self._g))
+            self._define(term.name, A=self._central + self._damping, B=B, c=c)
 
-    def _matrix(self, x: Array) -> Matrix:
+    def _transport(self, x: Array) -> Matrix:
         speed = x[:, None] ** self.term.power
         return self._central * speed + self._damping * np.abs(speed)
 
-    def _jacobian(self, x: Array) -> Matrix:
+    def _matrix(self, x: Array) -> Matrix:
         power = self.term.power
-        slope = self._central @ x + np.sign(x) ** power * (self._damping @ x)
-        return self._matrix(x) + sparse.diags_array(power * x ** max(power - 1, 0) * slope)
+        if not self._g.any():
+            return self._transport(x)
+        g = self._g[0] + np.sign(x) ** power * self._g[1]
+        return self._transport(x) + sparse.diags_array(x ** (power - 1) * g)
+
+    def _input_matrix(self, x: Array) -> Array:
+        speed = x[:, None] ** self.term.power
+        return self._G[0] * speed + self._G[1] * np.abs(speed)
+
+    def _jacobian(self, x: Array) -> Matrix:
+        power, g = self.term.power, self._g
+        slope = self._central @ x + g[0] + np.sign(x) ** power * (self._damping @ x + g[1])
+        return self._transport(x) + sparse.diags_array(power * x ** (power - 1) * slope)

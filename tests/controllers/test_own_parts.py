@@ -13,7 +13,6 @@ from sdre_id import (
     LQRController,
     Model,
     OnlineRLController,
-    Problem,
     SDREController,
     SdreIdError,
     Sensor,
@@ -104,7 +103,7 @@ def test_memory_does_not_suit_another_rod(tmp_path, length, known, word):
 def test_mix_ups_name_their_remedy():
     model = Model([[1]], [1])
     with pytest.raises(SdreIdError, match=r"interop\.plant"):
-        Problem(model, plant=control.ss(1, 1, 1, 0), x0=[1], R=1, dt=0.1, t_end=1)
+        problems.Problem(model, plant=control.ss(1, 1, 1, 0), x0=[1], R=1, dt=0.1, t_end=1)
     for kind in SDREController, OnlineRLController:
         with pytest.raises(SdreIdError, match="pass a Problem"):
             kind.from_problem(model)
