@@ -51,6 +51,8 @@ class LibraryModel(Model):
         self._c = reduce(add, constants) if constants else None
         if self.fixed is not None:
             self._parts.append((1.0, self.fixed))
+        arrays = [mu * p._A for mu, p in self._parts if not (p._A is None or callable(p._A))]
+        self._constant_A: Matrix = reduce(add, arrays) if arrays else None
         self._constant_B: Array | None = None
 
     @property
@@ -79,10 +81,14 @@ class LibraryModel(Model):
         return reduce(add, parts) if parts else zeros(len(x))
 
     def _state_part(self, x: Array) -> Matrix:
-        parts = [mu * part._state_part(x) for mu, part in self._parts if part._A is not None]
+        A = self._constant_A
+        for mu, part in self._parts:
+            if callable(part._A):
+                A = mu * part._state_part(x) if A is None else A + mu * part._state_part(x)
         if self._assembly:
-            parts.append(self._assembly.matrix(self._table, x))
-        return reduce(add, parts) if parts else zeros(len(x))
+            assembled = self._assembly.matrix(self._table, x)
+            return assembled if A is None else A + assembled
+        return zeros(len(x)) if A is None else A
 
     def _input_part(self, x: Array) -> Array:
         if self._constant_B is not None:
