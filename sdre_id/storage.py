@@ -62,6 +62,7 @@ def load(path: PathLike, kind: str, version: int) -> dict[str, Any]:
     """Return the content of a file that `save` wrote with this `kind`, up to this `version`."""
     try:
         with Path(path).expanduser().open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            assert archive.zip is not None
             size = sum(entry.file_size for entry in archive.zip.infolist())
             checks.memory(f"Loading {path}", size, "Save a shorter run")
             header = json.loads(

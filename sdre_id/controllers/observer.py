@@ -119,8 +119,8 @@ class SDREObserver:
         A constant term c, such as the air's temperature in kelvin, holds the system far from the
         origin. Then the state is one that is nearly at rest.
         """
-        C, c = self.C, np.zeros(1) if self.model.c is None else self.model.c
-        driven = c.any()
+        C, c = self.C, self.model.c
+        driven = c is not None and c.any()
         if self.model.grid is None:
             x = np.linalg.lstsq(C, y)[0]
             A, B = self.model.matrices(x)
@@ -135,6 +135,7 @@ class SDREObserver:
         A = self.model.matrices(x + level)[0]
         L = self._gain(A)
         if driven:  # A x + c + L (y − C x) = 0, where a slight leak lets A have an integrator
+            assert c is not None
             solved = -factorize(A, 1e-9 / self.dt).solve(np.column_stack([c, L]))
             free, G = solved[:, 0], solved[:, 1:]
             x = free + G @ np.linalg.solve(np.eye(len(y)) + C @ G, y - C @ free)

@@ -27,7 +27,8 @@ LARGEST_STATE = 1e40  # not far beyond, the terms and their squares overflow
 
 def _tunable(name: str, read: Callable[[Any], Any]) -> Any:
     """Return the property for an option that may be assigned between steps."""
-    return property(read, lambda self, value: self._retune(name, value))
+    doc = f"The checked option `{name}`. Assign to it at any time to change it."
+    return property(read, lambda self, value: self._retune(name, value), doc=doc)
 
 
 class SDREController:
@@ -51,7 +52,6 @@ class SDREController:
         solver: `"auto"`, `"dense"`, or an object like `riccati.GainSolver`.
 
     Attributes:
-        Q, R, limits: The checked options. Assign to one at any time to change it.
         gain: The latest K, shape (m, n), or None before the first step.
         events: Sentences about the latest step, such as a fallback. Results keep them.
         diagnostics: Numbers about the latest step, such as `gain_error`. Results keep them.
