@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 from scipy import sparse
-from speed_cases import distance, run
+from speed_cases import distance, planes, run
 from timing import best_time, duration, table
 
 from sdre_id import lqr_gain, problems
-from sdre_id.problems.published import indicator
+from sdre_id.checks import Array, Matrix
 
 STEPS = 6
 """Steps timed on the largest grids. They are the dearest ones, as the estimate still moves."""
@@ -95,27 +95,25 @@ def _plot(curves: dict[str, list], picture: Path) -> None:
 def two_dimensions() -> None:
     import peers
 
-    problem = problems.allen_cahn_2d(103)
-    A, B, R = problem.model.A(problem.x0), problem.B, problem.cost.at(problem.x0)[1]
-    x1, x2 = problem.grid.nodes.T
-    spans = (0.2, 0.3), (0.7, 0.8)
-    C = np.array([indicator(x1, *one) * indicator(x2, *two) for one in spans for two in spans])
-    C /= C.sum(axis=1, keepdims=True)
-    ours = partial(lqr_gain, A, B, sparse.csr_array(C).T @ sparse.csr_array(C), R)
-    reference, rows = peers.radi(A, B, C, R, radi_tol=1e-13), []
-    base = best_time(ours, budget=2)
-    rows.append(["lqr_gain, Q of rank 4", duration(base), 1.0, distance(ours(), reference)])
-    full = best_time(partial(lqr_gain, A, B, problem.grid.weights, R))
-    rows.append(["lqr_gain, Q of full rank", duration(full), full / base, "no reference"])
-    # 1e-10 is RADI's default, and 1e-6 the loosest power of ten that gives a gain within 1e-6.
-    for tolerance in 1e-10, 1e-6:
-        radi = partial(peers.radi, A, B, C, R, radi_tol=tolerance)
-        seconds, error = peers.at_best(radi, large=True), distance(radi(), reference)
-        rows.append(
-            [f"RADI, rank 4, tolerance {tolerance:g}", duration(seconds), seconds / base, error]
-        )
-    header = ["method", "time", "relative to the first row", "gain error"]
-    table(f"A cold gain in 2-D, with convection and {len(B):,} unknowns", header, rows)
+    def row(name: str, A: Matrix, B: Array, C: Array, R: Array) -> list:
+        ours = partial(lqr_gain, A, B, sparse.csr_array(C).T @ sparse.csr_array(C), R)
+        reference = peers.radi(A, B, C, R, radi_tol=1e-12)
+        for tolerance in 10.0 ** -np.arange(4, 12):
+            radi = partial(peers.radi, A, B, C, R, radi_tol=tolerance)
+            if (error := distance(radi(), reference)) < 1e-6:
+                break
+        base, theirs = best_time(ours), peers.at_best(radi, large=True)
+        full = best_time(partial(lqr_gain, A, B, 1 / len(B), R), budget=0.5)
+        return [
+            *(name, B.shape[1], duration(base), distance(ours(), reference)),
+            *(duration(theirs), f"{tolerance:g}", error, theirs / base, full / theirs),
+        ]
+
+    header = ["problem", "inputs", "lqr_gain", "its error", "RADI", "its tolerance", "its error"]
+    header += ["RADI / lqr_gain", "lqr_gain with Q of full rank / RADI"]
+    title = "A cold gain in 2-D, with convection, 10,201 unknowns and Q of rank 4"
+    table(title, header, (row(*case) for case in planes()))
+    print("\nRADI's tolerance is the loosest power of ten that gives a gain within 1e-6.")
 
     n, seconds, _, peak, _ = measure("allen_cahn_2d", 256, 4)
     header = ["points", "unknowns", "mean step", "MB of the process"]

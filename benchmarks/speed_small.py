@@ -8,7 +8,7 @@ from statistics import geometric_mean
 import control
 import numpy as np
 import peers
-from speed_cases import distance, mean_step, others, pendulums, published, run
+from speed_cases import cubic_network, distance, mean_step, others, pendulums, published, run
 from timing import best_time, duration, table
 
 from sdre_id import (
@@ -87,22 +87,31 @@ def implicit_step() -> None:
 
 
 def ode_step() -> None:
-    def replayed(problem: Problem, kind: type) -> float:
-        """Time the steps back to back, as the peer's calls are, so both have warm caches."""
-        controller = kind.from_problem(problem)
-        states = simulate(problem, controller).states[:-1]
-        return best_time(lambda: [controller.reset(), *map(controller.step, states)]) / len(states)
-
-    def row(count: int) -> list:
-        problem = pendulums(count)
-        record = run(problem, SDREController)
-        pairs = zip(record.equations, record.gains, strict=True)
+    def compare(problem: Problem, kind: type = SDREController) -> tuple[float, float, float]:
+        """Return the time of a step, that of `control.lqr`, and the largest error of a gain."""
+        record, controller = run(problem, SDREController), kind.from_problem(problem)
+        equations, states = record.equations[::4], simulate(problem, controller).states[:-1]
+        pairs = zip(equations, record.gains[::4], strict=True)
         error = max(distance(K, control.lqr(*equation)[0]) for equation, K in pairs)
-        lqr = peers.at_best(lambda: [control.lqr(*equation) for equation in record.equations])
-        lqr /= problem.steps
-        known, online = (replayed(problem, kind) for kind in (SDREController, OnlineRLController))
+        # The steps run back to back, as the peer's calls do, so both have warm caches.
+        steps = partial(best_time, lambda: [controller.reset(), *map(controller.step, states)])
+        gains = partial(peers.at_best, lambda: [control.lqr(*equation) for equation in equations])
+        ours, lqr = np.min([(steps(repeats=1), gains(repeats=1)) for _ in range(8)], axis=0)
+        return ours / len(states), lqr / len(equations), error
+
+    def network(n: int) -> list:
+        cases = [compare(problem) for m in (1, max(2, n // 3)) for problem in cubic_network(n, m)]
+        ours, lqr, errors = np.transpose(cases)
+        return [n, duration(ours[0]), duration(lqr[0]), *(lqr / ours), errors.max()]
+
+    def pendulum(count: int) -> list:
+        known, lqr, error = compare(pendulums(count))
+        online = compare(pendulums(count), OnlineRLController)[0]
         return [2 * count, *map(duration, (known, online, lqr)), lqr / known, lqr / online, error]
 
+    header = ["states", "step (library, 1 input)", "control.lqr", "lqr / step: library, 1 input"]
+    header += ["functions, 1 input", "library, several", "functions, several", "largest gain error"]
+    table("A known-model step on random cubic ODEs", header, map(network, range(2, 21)))
     header = ["states", "known-model step", "online step", "control.lqr", "lqr / known-model"]
     header += ["lqr / online", "largest gain error"]
-    table("A step on coupled pendulums", header, map(row, (1, 2, 3, 4, 5, 10)))
+    table("A step on coupled pendulums", header, map(pendulum, (1, 2, 3, 4, 5, 10)))

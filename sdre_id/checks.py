@@ -31,30 +31,25 @@ def array(
     name: str, value: Any, shape: tuple[int | None, ...] | None = None, *, finite: bool = True
 ) -> Array:
     """Return `value` as a new float64 array. `None` in `shape` stands for any length."""
-    result = _real(name, value)
+    plain = type(value) is np.ndarray and value.dtype is _FLOAT
+    result = value.copy() if plain else _real(name, value)
     if shape is not None and result.shape != shape:
         pairs = zip(shape, result.shape, strict=False)
         if result.ndim != len(shape) or any(want not in (None, got) for want, got in pairs):
             wanted = str(shape).replace("None", "any")
             raise InputError(f"{name} has shape {result.shape}; pass an array of shape {wanted}.")
-    if finite and not _all_finite(result):
+    # A finite sum of squares settles it, and on a small array takes a fifth of the time.
+    if 0 < result.size < 2000 and math.isfinite(ddot(flat := result.ravel(), flat)):
+        return result
+    if finite and not np.isfinite(result).all():
         index = tuple(int(i) for i in np.argwhere(~np.isfinite(result))[0])
         where = f" at index {', '.join(map(str, index))}" if index else ""
         raise InputError(f"{name} is {result[index]}{where}; pass finite numbers.")
     return result
 
 
-def _all_finite(values: Array) -> bool:
-    # A finite sum of squares settles it, and on a small array takes a fifth of the time.
-    if 0 < values.size < 2000 and math.isfinite(ddot(flat := values.ravel(), flat)):
-        return True
-    return bool(np.isfinite(values).all())
-
-
 def _real(name: str, value: Any) -> Array:
     try:
-        if type(value) is np.ndarray and value.dtype is _FLOAT:
-            return value.copy()
         if type(value) in _PLAIN and (result := np.array(value, order="C")).dtype.kind in "fiu":
             return result.astype(float, copy=False)
         if value is None:

@@ -33,31 +33,28 @@ def by_kronecker(A: Array, B: Array, Q: Array, guess: Array, retries: int = 3) -
     With F = A − BG and δ = BᵀP − G, the Riccati equation reads FᵀP + PF + Q + GᵀG − δᵀδ = 0.
     Taking δ = 0 is Newton's step. Later steps take δ from the one before, and reuse the factors.
     F is stable if FᵀY + YF + I = 0 gives a positive definite Y, and a residual of norm ρ leaves an
-    error of at most ρY in P.
+    error of at most ρY in P. If the steps contract slowly, G is replaced, up to `retries` times.
     """
     pack, unpack, sources, targets, loads = _tables(len(A))
-    closed = blas.dgemm(1.0, B, guess, -1.0, A).T  # −Fᵀ
-    system = np.bincount(targets, closed.take(sources), len(pack) ** 2)
-    rounding, loads = EPS * norm(system), loads.copy()
-    W = blas.dgemm(1.0, guess.T, guess, 1.0, Q).T
-    loads[0] = W.take(pack)
+    terms = blas.dgemm(1.0, B, guess, -1.0, A).ravel("F")[sources]
+    system, loads = np.bincount(targets, terms), loads.copy()
+    loads[0] = W = blas.dgemm(1.0, guess.T, guess, 1.0, Q).ravel("F")[pack]
     lu, pivots, solved, singular = lapack.dgesv(system.reshape(len(pack), -1).T, loads.T, True)
-    both = solved.T.take(unpack, 1)
-    P, Y = both[0], both[1]
-    if singular or lapack.dpotrf(Y)[1]:
+    P, Y = solved[:, 0][unpack], solved[:, 1][unpack]
+    if singular or lapack.dpotrf(Y.T)[1]:
         raise Failure("the closed loop was not stable")
     K, size, reach = B.T.dot(P), norm(P), norm(B)
-    sensitivity = norm(Y) * max(1 / (size or 1), reach / gain_scale(K, size * reach))
+    sensitivity = norm(Y) * (reach / gain_scale(K, size * reach) or 1 / (size or 1))
     change, last = K - guess, 10.0
-    residual = norm(change) ** 2
-    while not (error := sensitivity * (residual + rounding * size)) < TOLERANCE:
+    residual, rounding = norm(change) ** 2, EPS * norm(terms) * size
+    while not (error := sensitivity * (residual + rounding)) < TOLERANCE:
         # Steps that contract this fast can't carry a pole across the imaginary axis.
         if not error < 0.1 * last:
             if not retries:
                 raise Failure("Newton's method did not converge")
             return by_kronecker(A, B, Q, K, retries - 1)
         taken, last = change.T.dot(change), error
-        P = lapack.dgetrs(lu, pivots, (W - taken).take(pack))[0].take(unpack)
+        P = lapack.dgetrs(lu, pivots, W - taken.take(pack))[0][unpack]
         K = B.T.dot(P)
         residual = norm((change := K - guess).T.dot(change) - taken)
     return Gain(K, P, "kronecker", error)

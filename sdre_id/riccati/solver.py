@@ -40,6 +40,7 @@ class GainSolver:
     def reset(self) -> None:
         """Forget the earlier equations."""
         self._shape: tuple[int, ...] = ()
+        self._tiny = False
         self._R: Array | None = None
         self._cost = StateCost(None)
         self._dense: DenseNewton = DenseNewton()
@@ -55,14 +56,19 @@ class GainSolver:
         if B.shape != self._shape:
             self.reset()
             self._shape = B.shape
-            if len(B) <= TINY_UP_TO:
+            self._tiny = len(B) <= TINY_UP_TO and self.method == "auto"
+            if self._tiny:
                 self._dense = TinyNewton()
         if Q is not self._cost.Q:
             self._cost = StateCost(Q)
         if R is not self._R:
             self._R, self._scaling = R, input_scaling(R)
-        with single_thread(len(B)):
-            gain = self._solve(A, B.dot(self._scaling))
+        B = B.dot(self._scaling)
+        if self._tiny:
+            gain = self._solve_dense(A, B)
+        else:
+            with single_thread(len(B)):
+                gain = self._solve(A, B)
         gain.K = self._scaling.dot(gain.K)
         if gain.error > PROMISED:
             remark = f"Rounding limits the gain to a relative error of about {gain.error:.1g}."
@@ -99,6 +105,7 @@ class GainSolver:
             gain.fallback = f"Sweeps failed because {reason}, so a dense method took over."
         return gain
 
+    @np.errstate(all="ignore")
     def _solve_dense(self, A: Matrix, B: Array) -> Gain:
         if len(B) >= SPARSE_FROM:
             check_dense_size(len(B), "Pass A as a sparse matrix")

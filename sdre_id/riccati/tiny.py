@@ -35,7 +35,7 @@ class TinyNewton(DenseNewton):
             except Failure:
                 self.gains = None
         gain = self._direct(A, B, Q, floor)
-        self.gains = Forecast(gain.K)
+        self.gains = Forecast(gain.K, patience=7)  # Here a choice costs more than a poor guess.
         return gain
 
     def _direct(self, A: Array, B: Array, Q: Array, floor: float) -> Gain:

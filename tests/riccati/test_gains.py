@@ -9,6 +9,7 @@ from scipy import fft, linalg, sparse
 from sdre_id import Grid, Library, SDREController, checks, problems, simulate
 from sdre_id.errors import InputError, RiccatiError, SizeError
 from sdre_id.riccati import GainSolver, input_weight, lqr_gain, solve_care, state_weight
+from sdre_id.riccati.kronecker import by_kronecker
 
 
 def distance(K, reference):
@@ -227,3 +228,16 @@ def test_a_long_run_stays_accurate():
         gain = solver.solve(A + np.sin(t) * change, B, Q, R)
     verify(gain, A + np.sin(t) * change, B, Q, R)
     assert np.array_equal(gain.P, gain.P.T)
+
+
+@given(st.integers(3, 11), st.floats(-4, 0.5), st.integers(0, 10**6))
+def test_a_poor_guess_gives_the_right_gain_or_none(n, miss, seed):
+    rng = np.random.default_rng(seed)
+    A, (B, noise), Q = rng.normal(size=(n, n)), rng.normal(size=(2, n, 1 + n // 3)), np.eye(n)
+    K = solve_care(A, B, Q, 1).K
+    try:
+        gain = by_kronecker(A, B, Q, K + 10**miss * noise.T)
+    except np.linalg.LinAlgError:
+        assert miss > -3
+    else:
+        assert distance(gain.K, K) < 2 * gain.error + 1e-11 < 1e-6
