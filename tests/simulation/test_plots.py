@@ -112,6 +112,12 @@ def test_pde_shows_its_estimate_and_target():
     assert set(drawn["distance to the target (rms)"].lines[0].get_ydata()) == {2}
 
 
+def test_a_field_far_from_zero_fills_its_scale(tmp_path):
+    kelvin = made_up([[293, 300, 293], [293, 343, 293]], [np.arange(3.0)])
+    assert panels(kelvin.plot(panels="states"))["c"].images[0].get_clim() == (293, 343)
+    assert kelvin.animate(path=tmp_path / "rod.gif")._fig.axes[0].get_ylim()[0] > 280
+
+
 def test_a_blow_up_does_not_flatten_the_other_runs():
     calm, wild = made_up([[1], [0.5], [0.2]]), made_up([[1], [1e4], [1e11]], failure="Diverged.")
     figure = calm.plot(wild, panels="states")

@@ -77,13 +77,13 @@ def _writer(path: storage.PathLike) -> str:
 
 def _profiles(figure: Sheet, runs: list[Run]) -> Show:
     ax = figure.add_subplot()
+    low, high = value_range(runs)
     places = [fields.positions(run.result) for run in runs]
     lines = [
-        ax.plot(x[[0, -1]], [0, 0], **run.style)[0] for run, x in zip(runs, places, strict=True)
+        ax.plot(x[[0, -1]], [low, high], **run.style)[0]
+        for run, x in zip(runs, places, strict=True)
     ]
     targets = [ax.plot([], [], **REFERENCE)[0] for _ in runs]
-    ax.update_datalim([(places[0][0], bound) for bound in value_range(runs)])
-    ax.autoscale_view()
     dress(ax, "", "x")
     legend(figure, [(run.label, run.style) for run in runs])
 

@@ -124,7 +124,8 @@ def coefficient(ax: Axes, runs: Sequence[Run], term: str) -> None:
             _curve(ax, run, truth, held=True, **REFERENCE)
             shown += [truth.min(), truth.max()]
     low, high = min(shown), max(shown)
-    margin = max(0.4 * (high - low), 0.2 * min(abs(low), abs(high)), 0.005 * largest) or 1
+    size = 0.005 * largest if low <= 0 <= high else 0.2 * min(abs(low), abs(high))
+    margin = max(0.4 * (high - low), size) or 1
     ax.set_ylim(low - margin, high + margin)
     dress(ax, f"coefficient of {term}")
 

@@ -15,6 +15,7 @@ from ..result import Result
 from .figures import PLAIN, dress
 from .runs import Run, spread, value_range
 
+Scale = dict[str, Any]
 PIXELS = 800
 SNAPSHOTS = 5
 MOST_COMPONENTS = 8
@@ -31,10 +32,13 @@ def positions(result: Result) -> Array:
     return result.nodes[0] if result.nodes else np.arange(1, result.states.shape[1] + 1)
 
 
-def colour_scale(runs: Sequence[Run]) -> Normalize:
-    """Return one scale for all runs, with white at zero."""
-    reach = np.abs(value_range(runs)).max()
-    return Normalize(-reach, reach)
+def colour_scale(runs: Sequence[Run]) -> Scale:
+    """Return one scale for all runs. White is zero, unless the values stay far from it."""
+    low, high = value_range(runs)
+    reach = max(-low, high)
+    if 0 < high - low < 0.75 * reach:  # such as temperatures in kelvin
+        return {"norm": Normalize(low, high), "cmap": "viridis"}
+    return {"norm": Normalize(-reach, reach), "cmap": "RdBu_r"}
 
 
 def layout(runs: Sequence[Run]) -> tuple[int, int]:
@@ -78,7 +82,7 @@ def draw(figure: Figure, place: SubplotSpec, runs: Sequence[Run]) -> None:
     bar.ax.set_title("y", fontsize=9)
 
 
-def snapshot(ax: Axes, result: Result, k: int, scale: Normalize) -> AxesImage:
+def snapshot(ax: Axes, result: Result, k: int, scale: Scale) -> AxesImage:
     """Draw state k of a run on a 2-D grid."""
     x1, x2 = result.nodes
     image = _image(ax, result.states[k].reshape(len(x1), len(x2)), x1, x2, scale)
@@ -92,12 +96,11 @@ def pixels(values: Array) -> Array:
     return values[np.ix_(*(spread(count, PIXELS) for count in values.shape))].T
 
 
-def _image(ax: Axes, values: Array, across: Array, up: Array, scale: Normalize) -> AxesImage:
+def _image(ax: Axes, values: Array, across: Array, up: Array, scale: Scale) -> AxesImage:
     extent = (*_edges(across), *_edges(up))
     return ax.imshow(
         pixels(values),
-        cmap="RdBu_r",
-        norm=scale,
+        **scale,
         extent=extent,
         origin="lower",
         aspect="auto",

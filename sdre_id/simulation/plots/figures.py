@@ -55,7 +55,7 @@ def save(figure: Figure, path: storage.PathLike | None) -> None:
 
 def dress(ax: Axes, title: str, xlabel: str = "t", *, grid: bool = True) -> None:
     """Give a panel its title and the common look."""
-    ax.set_title(title, fontsize=10, **PLAIN)
+    ax.set_title(title, fontsize=10, y=1, **PLAIN)  # Matplotlib's search for y is slow
     ax.set_xlabel(xlabel, fontsize=9, labelpad=1, **PLAIN)
     ax.tick_params(labelsize=8, length=2, which="both")
     for axis in ax.xaxis, ax.yaxis:
