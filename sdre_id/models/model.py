@@ -170,10 +170,27 @@ def differences(function: Callable[[Array], Array], x: Array, *, like: Matrix = 
     If it turns out to have the sparse pattern of the matrix `like`, a few differences give it.
     """
     n = len(x)
-    # Steps follow the state's size, but near the origin rounding in the constant part would win.
-    steps = 6e-6 * np.maximum(np.abs(x), max(1e-2 * np.abs(x).max(), 1e-3))
+    steps = 6e-6 * np.maximum(np.abs(x), _least_scale(function, x))
     if like is not None and (J := banded_differences(function, x, steps, like)) is not None:
         return J
     checks.memory(f"A Jacobian of {n} states by differences", 24 * n**2, "Pass jacobian=")
     changes = [function(x + step) - function(x - step) for step in np.diag(steps)]
     return np.array(changes).T / (2 * steps)
+
+
+def _least_scale(function: Callable[[Array], Array], x: Array) -> float:
+    """Return the size below which a state's steps stop shrinking with it.
+
+    Near the origin, rounding in a constant part would swamp steps that follow the state. But a
+    state may also be small in its units alone, and then `function` bends within a larger step.
+    """
+    own, scale = 1e-2 * np.abs(x).max(), 1e-3
+    while 0 < 1e3 * own < scale:
+        step = 6e-6 * scale * np.linspace(0.5, 1, len(x))
+        far, near = function(x + step), function(x + step / 2)
+        change = far - function(x - step)
+        bend = np.abs(change - 2 * (near - function(x - step / 2))).max()
+        if bend <= 1e-7 * np.abs(change).max() + 1e-14 * np.abs(far).max() or scale < 1e-12:
+            break
+        scale /= 100
+    return max(own, scale)

@@ -111,3 +111,15 @@ def test_a_model_shares_no_array_with_its_caller():
 def test_bad_input_is_named(make, message):
     with pytest.raises(SdreIdError, match=message):
         make()
+
+
+@pytest.mark.parametrize("unit", [1e9, 1, 1e-4, 1e-6, 1e-9, 1e-12])
+def test_a_jacobian_by_differences_is_right_in_any_units(unit):
+    model = Model(A=lambda x: (x / unit) ** 2 - 1, B=1, c=unit)
+    assert model.jacobian([2 * unit]).item() == pytest.approx(11, rel=1e-5)
+
+
+@pytest.mark.parametrize("x", [0, 1e-9, 1e-200])
+def test_a_jacobian_by_differences_is_right_at_a_decayed_state(x):
+    model = Model(A=lambda x: np.cos(x) - 3, B=1, c=5)
+    assert model.jacobian([x]).item() == pytest.approx(-2, rel=1e-6)
