@@ -109,6 +109,9 @@ class Problem:
         """Return a problem with other values for some of the constructor's arguments."""
         if unknown := changes.keys() - self._arguments.keys():
             raise InputError(f"A problem has no {min(unknown)!r}; use {list(self._arguments)}.")
+        if self.ranges and "library" in changes and "ranges" not in changes:
+            terms = changes["library"] if isinstance(changes["library"], Library) else ()
+            changes["ranges"] = {k: v for k, v in self.ranges.items() if k in terms} or None
         return Problem(**(self._arguments | changes))
 
     def black_box(self, *, sensor_noise: float = 0.0, seed: int = 0, **options: Any) -> "Problem":

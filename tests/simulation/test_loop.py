@@ -70,6 +70,12 @@ def test_the_online_controller_reads_no_coefficients():
     assert np.array_equal(runs[0].inputs, runs[1].inputs)
 
 
+def test_a_new_library_keeps_only_its_own_ranges():
+    library = Library(["y_xx"], grid=PROBLEM.grid)
+    assert PROBLEM.replace(library=library, coefficients=[1]).ranges is None
+    assert PROBLEM.replace(library=PROBLEM.library).ranges == {"y": (9, 13)}
+
+
 def test_true_coefficients_follow_the_controllers_library_and_the_plants_changes():
     library = Library(["y**3", "y_xxxx", "y_xx", "y"], grid=PROBLEM.grid)
     problem = PROBLEM.replace(t_end=0.03).black_box(refine=1, changes={0.02: {"y": 5}})
