@@ -1,6 +1,7 @@
 """LU factors of A − shift·I, by the method that suits the structure of A."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -92,7 +93,7 @@ class Scattered:
     """A sparse matrix that is no narrow band, and the numbering that keeps its factors sparse.
 
     To find that numbering takes almost as long as to factorise, so the first factors leave it here
-    for those of other shifts. From then on, `matrix` is A[order][:, order].
+    for those of other shifts. `place` is the inverse of the permutation `order`.
     """
 
     def __init__(self, A: Matrix) -> None:
@@ -100,16 +101,21 @@ class Scattered:
         self.order: Array | None = None
         self.place: Array | None = None
 
+    @cached_property
+    def reordered(self) -> Matrix:
+        return self.matrix[:, self.order][self.order].sorted_indices()
+
 
 class SparseFactors(Factors):
     def __init__(self, A: Scattered, shift: complex) -> None:
         self.is_complex = isinstance(shift, complex)
         self.order, self.place = A.order, A.place
+        matrix = A.matrix if A.order is None else A.reordered
         try:
             # Stencils have a symmetric pattern, on which this ordering halves the fill. Their
             # supernodes are small, and narrow panels halve the time.
             self.lu = splu(
-                A.matrix - shift * sparse.eye_array(A.matrix.shape[0], format="csc"),
+                matrix - shift * sparse.eye_array(matrix.shape[0], format="csc"),
                 permc_spec="MMD_AT_PLUS_A" if A.order is None else "NATURAL",
                 diag_pivot_thresh=0.01,
                 relax=4,
@@ -120,7 +126,6 @@ class SparseFactors(Factors):
             raise np.linalg.LinAlgError("The shifted matrix is singular.") from error
         if A.order is None:
             A.order, A.place = self.lu.perm_c.argsort(), self.lu.perm_c.astype(np.intp)
-            A.matrix = A.matrix[:, A.order][A.order].sorted_indices()
 
     def _solve(self, b: Array, transpose: bool) -> Array:
         if self.order is None or self.place is None:

@@ -30,7 +30,9 @@ class Projection:
             right = right + 2 * (stage.group.a @ reached).real
             left = left + 2 * (stage.group.a @ seen).real
             index += 1
-        self.V = V = _orthonormal(np.concatenate(spanning)[:n].T)
+        rows = np.concatenate(spanning)[:n]
+        spanning.clear()  # On a fine grid, these are the largest arrays of the whole step.
+        self.V = V = _orthonormal(rows.T)
         rows = V.T
         self.A, self.B, self.Q = rows @ (A @ V), rows @ sweeps.B, sweeps.cost.times(rows) @ V
 
