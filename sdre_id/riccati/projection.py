@@ -60,4 +60,4 @@ class Projection:
 def _orthonormal(X: Array) -> Array:
     """Return the Q of X = QR, and overwrite X. On a tall X this is much quicker than `qr`."""
     reflectors, blocks, _ = lapack.dgeqrt(min(16, X.shape[1]), X, overwrite_a=True)
-    return lapack.dgemqrt(reflectors, blocks, np.eye(*X.shape, order="F"), overwrite_c=True)[0]
+    return lapack.dgemqrt(reflectors, blocks, np.eye(X.shape[1], len(X)).T, overwrite_c=True)[0]

@@ -31,6 +31,8 @@ class Sweeps:
         self.A, self.B, self.cost, self.plan = A, B, cost, plan
         self.stages: list[Stage] = []
         self.dtype = complex if isinstance(A, Band) else float  # spares casts in each product
+        # A plane's few, mostly real shifts damp unevenly, so its estimates get wider margins.
+        self.caution, self.slack = (1, 0.02) if isinstance(A, Band) else (3, 0.2)
         self.length = 0  # the stages in the latest forward sweep
         self.smoother = Smoother(A, plan.cutoff) if plan.cutoff else None
         self.probe = self.smoother(self.smoother(plan.probe)) if self.smoother else plan.probe
@@ -51,13 +53,13 @@ class Sweeps:
             error = min(step, error_by_residual(norm(change), self.cost.floor))
             if not error < TOLERANCE:
                 # The next step lowers P by the same integral with W = δKᵀδK. That is small, so
-                # a part of the passes is enough. They give it to 2% or better.
+                # a part of the passes is enough. They give it to within `slack`.
                 weigh = partial(_gram, change.astype(self.dtype))
                 groups = len(self.plan.groups)
                 passes = round(0.3 * self.length / groups + 0.7)
                 correction = self.integrate(K, weigh, None, passes * groups)
                 K, size = K - correction, norm(correction) / scale
-                error = error_after(size, step) + 0.02 * size
+                error = error_after(size, step) + self.slack * size
             if error < TOLERANCE:
                 return Gain(K, _Solution(self, K), "sweeps", error + omitted + self.plan.rounding)
         raise Failure("Newton's method did not converge")
@@ -77,7 +79,7 @@ class Sweeps:
             y, load, change = stage.forward(y, feedback, weigh)
             x = x + change
             loads.append((stage, load[:-1].copy()))
-            omitted = decay.record(x, y, load) / gain_scale(K, decay.trace * reach)
+            omitted = self.caution * decay.record(x, y, load) / gain_scale(K, decay.trace * reach)
             if omitted < TOLERANCE:
                 self.length = len(loads)
                 return _backward(loads), omitted, decay.trace * reach
