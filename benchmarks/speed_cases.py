@@ -120,12 +120,16 @@ class Run:
 def run(problem: Problem, kind: type = OnlineRLController, steps: int | None = None) -> Run:
     """Step a new controller against the plant, under the process's own thread settings."""
     controller, x, record = kind.from_problem(problem), problem.x0, Run()
+    if problem.sensor:
+        problem.plant.reset()
+        problem.sensor.reset()
     for _ in range(steps or problem.steps):
+        seen = problem.sensor(x) if problem.sensor else x
         start = time.perf_counter()
-        u = controller.step(x)
+        u = controller.step(seen)
         record.seconds.append(time.perf_counter() - start)
         if "gain_error" in controller.diagnostics:
-            record.equations.append((*controller.model.matrices(x), *problem.cost.at(x)))
+            record.equations.append((*controller.model.matrices(seen), *problem.cost.at(seen)))
             record.gains.append(controller.gain)
         x = problem.plant(x, u)
     return record

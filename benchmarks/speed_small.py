@@ -21,20 +21,28 @@ from sdre_id import (
 )
 
 
+def mean_care(equations: list[tuple]) -> float:
+    """Return the mean time of slycot's gain, on one thread, over a sample of the equations."""
+    sample = equations[:: len(equations) // 8]
+    with peers.POOLS.limit(limits=1):
+        start = time.perf_counter()
+        for equation in sample:
+            peers.care(*equation)
+        return (time.perf_counter() - start) / len(sample)
+
+
 def online_step() -> None:
     ratios = []
 
     def row(problem: Problem) -> list:
         record = run(problem)
         equations = [record.dense(k) for k in range(len(record.gains))]
-        times, errors = [], []
         with peers.POOLS.limit(limits=1):
-            for equation, K in zip(equations, record.gains, strict=True):
-                start = time.perf_counter()
-                reference = peers.care(*equation)
-                times.append(time.perf_counter() - start)
-                errors.append(distance(K, reference))
-        ours, slycot = mean_step(problem), float(np.median(times))
+            pairs = zip(record.gains, equations, strict=True)
+            errors = [distance(K, peers.care(*equation)) for K, equation in pairs]
+        # Both sides take turns and keep their best round, so a busy moment favours neither.
+        rounds = [(mean_step(problem, repeats=1), mean_care(equations)) for _ in range(5)]
+        ours, slycot = np.min(rounds, axis=0)
         sample = range(1, len(equations), len(equations) // 4)
         by_scipy = peers.at_best(partial(peers.care, *equations[-1], "scipy"), repeats=2)
         warm = [partial(peers.newton_kleinman, *equations[k], record.gains[k - 1]) for k in sample]
@@ -45,7 +53,8 @@ def online_step() -> None:
 
     header = ["problem", "n", "our whole step", "slycot", "SciPy", "warm Newton-Kleinman"]
     header += ["slycot / ours", "largest gain error"]
-    table("An online step against one gain", header, map(row, published() + others()))
+    noisy = [p.replace(name=f"{p.name}, noisy").black_box(sensor_noise=0.01) for p in published()]
+    table("An online step against one gain", header, map(row, published() + others() + noisy))
     print(f"\nGeometric mean over the first three: {geometric_mean(ratios[:3]):.3g}.")
 
 
