@@ -2,7 +2,8 @@
 
 from sdre_id import OnlineRLController, SDREController, compare, problems
 
-comparison = compare(problems.burgers(), [None, SDREController, OnlineRLController])
+problem = problems.burgers()
+comparison = compare(problem, [None, SDREController, OnlineRLController])
 print(comparison, end="\n\n")  # the costs, and how far each is from the best possible
 
 free, known, learnt = (trial.result for trial in comparison.trials)

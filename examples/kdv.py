@@ -8,8 +8,8 @@ controllers = [
     OnlineRLController.as_published(problem),  # Algorithm 2 with the parts of the slides
     OnlineRLController.from_problem(problem),
 ]
-runs = [simulate(problem, controller) for controller in [None, *controllers]]
+free, known, published, learnt = (simulate(problem, c) for c in [None, *controllers])
 
-print(*runs, sep="\n")
-runs[0].plot(*runs[1:], path="kdv.png")
+print(free, known, published, learnt, sep="\n")
+free.plot(known, published, learnt, path="kdv.png")
 print("The figure is in kdv.png")

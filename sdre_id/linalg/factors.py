@@ -103,6 +103,7 @@ class Scattered:
 
     @cached_property
     def reordered(self) -> Matrix:
+        """The matrix with its rows and columns in `order`."""
         return self.matrix[:, self.order][self.order].sorted_indices()
 
 
