@@ -38,13 +38,15 @@ class Boost:
         return self.factor
 
 
-def is_bold(u: Array, last: Array) -> bool:
+def is_bold(u: Array, last: Array, waited: bool) -> bool:
     """Say whether u reverses the last input or is over four times its size, both of shape (m,).
 
     A model from a few noisy steps can have an unstable mode that the inputs barely reach. Its gain
-    is then huge, and one step of it can cost more than the whole run.
+    is then huge, and one step of it can cost more than the whole run. Such a demand passes with
+    the next data, while a plant that needs more input keeps asking. So once the controller has
+    `waited` a step, the bound is twelve times.
     """
-    return bool(u @ last <= 0 or u @ u > 16 * (last @ last))
+    return bool(u @ last <= 0 or u @ u > (12 if waited else 4) ** 2 * (last @ last))
 
 
 def integrator_gain(B: Array, Q: Matrix, R: Array) -> Array:

@@ -136,9 +136,12 @@ class OnlineRLController(SDREController):
                 self.events += self.identifier.events
             if (mean := self.posterior.mean) is not self.model.coefficients:
                 self.model = self.model.with_coefficients(mean)
-            u = self._feedback(x) if self.identifier.usable else self._without_model(x, NO_MODEL)
-            if self.identifier.tentative and last and self._boost is None and is_bold(u, last[1]):
-                u = self._without_model(x, BOLD)
+            if not self.identifier.usable:
+                u = self._without_model(x, NO_MODEL)
+            elif self.identifier.tentative and last:
+                u = self._wary_feedback(x, last[1])
+            else:
+                u = self._feedback(x)
         if self.probe:
             u = self._shaken(u, self.probe)
         self._last, self._steps = (x, u, t), self._steps + 1
@@ -160,6 +163,14 @@ class OnlineRLController(SDREController):
         except RiccatiError:
             return self._without_model(x, NO_GAIN)
         self._boost = None
+        return u
+
+    def _wary_feedback(self, x: Array, last: Array) -> Array:
+        """Return an early model's input, unless it is far bolder than the `last` one."""
+        waited = self._boost is not None and self._steps > 1
+        u = self._feedback(x)
+        if self._boost is None and is_bold(u, last, waited):
+            return self._without_model(x, BOLD)
         return u
 
     def _stand_in(self, x: Array, error: RiccatiError) -> Array:

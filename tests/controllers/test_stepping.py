@@ -7,9 +7,12 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from sdre_id import (
+    Grid,
+    Library,
     LQRController,
     Model,
     OnlineRLController,
+    Problem,
     SDREController,
     SdreIdError,
     lqr_gain,
@@ -96,6 +99,19 @@ def test_a_kept_model_or_a_prior_saves_the_first_steps():
     second = OnlineRLController.from_problem(PROBLEM, prior=first.posterior)
     assert simulate(PROBLEM, second).cost == pytest.approx(known, rel=1e-4)
     assert simulate(PROBLEM, first, keep_model=True).cost == pytest.approx(known, rel=1e-4)
+
+
+def test_a_plant_that_needs_a_strong_input_is_not_held_back_for_long():
+    grid = Grid((0, 1), points=81, boundary="neumann")
+    B = np.exp(-100 * (grid.nodes[:, None] - [0.25, 0.75]) ** 2)
+    start = np.sin(np.pi * grid.nodes) ** 2 * (0.7 + 0.4 * np.sin(2 * np.pi * grid.nodes))
+    library = Library(problems.SEVEN_TERMS, grid=grid)
+    problem = Problem(library, {"y_xx": 0.06, "y": 2}, B=B, x0=start, R=0.06, dt=0.01, t_end=0.5)
+    noisy = problem.black_box(sensor_noise=0.01)
+    known, learnt = (
+        simulate(noisy, c.from_problem(noisy)) for c in (SDREController, OnlineRLController)
+    )
+    assert learnt.cost < 1.07 * known.cost
 
 
 def test_the_probe_has_its_amplitude_and_follows_its_seed():
