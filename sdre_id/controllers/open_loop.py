@@ -15,6 +15,7 @@ from ..optimal.adjoint import IMPLICIT_EULER, SECOND_ORDER
 from ..optimal.quadratic import FAILED_TRIAL
 from ..plants import AccuratePlant, ImplicitEulerPlant, SpectralPlant
 from ..problems import Problem
+from ..problems.problem import check_problem
 from ..progress import progress_bar
 from .baselines import LQRController
 from .sdre import SDREController
@@ -77,8 +78,7 @@ def open_loop_optimum(problem: Problem, *, rtol: float = 1e-6, sweeps: int = 200
     black box, the problem's model is integrated accurately. The search ends when an adjoint sweep
     promises less than the fraction `rtol` of the cost, or after `sweeps` steps.
     """
-    if not isinstance(problem, Problem):
-        raise InputError(f"problem is {problem!r}; pass a Problem, such as problems.allen_cahn().")
+    check_problem(problem)
     rtol, sweeps = checks.positive("rtol", rtol), checks.count("sweeps", sweeps)
     n, m = len(problem.x0), problem.model.inputs
     size = 8 * problem.steps * (6 * n + 300 * m) + 4000 * n

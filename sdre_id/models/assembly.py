@@ -44,14 +44,13 @@ class Assembly:
             self._fourier = FourierStencil(symbols, grid.shape)
         self._patterns: dict[bytes, tuple[Matrix, Array, Array]] = {}
 
-        ends = [end for axis in grid.axes for end in axis.ends]
-        self.inputs = max((end.input + 1 for end in ends if end.input is not None), default=0)
+        values, acts = grid.end_values()
+        self.inputs = acts.shape[1]
         self._g = self._G = None
-        if not all(end.homogeneous for end in ends):
+        if values.any() or self.inputs:
             sides = np.array([stencil.ends for stencil in self._stencils])
-            self._g = sides @ [end.value for end in ends]
-            acts = [[end.input == k for k in range(self.inputs)] for end in ends]
-            self._G = sides @ np.array(acts) if self.inputs else None
+            self._g = sides @ values
+            self._G = sides @ acts if self.inputs else None
 
     def columns(self, x: Array, u: Array | None) -> Array:
         """Return every F_j, shape (..., terms, n), for x of shape (..., n)."""

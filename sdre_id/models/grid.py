@@ -112,6 +112,16 @@ class Grid:
             wanted += f", or {' × '.join(map(str, full))} with the Dirichlet ends,"
         raise InputError(f"{name} has shape {values.shape}; pass {wanted} for each frame.")
 
+    def end_values(self) -> tuple[Array, Array]:
+        """Return v₀ (sides,) and V (sides, inputs), with the boundary values v = v₀ + V u.
+
+        There are two sides for each axis, and `inputs` is 0 if no input acts at any of them.
+        """
+        sides = [end for axis in self.axes for end in axis.ends]
+        inputs = max((end.input + 1 for end in sides if end.input is not None), default=0)
+        acts = [[end.input == k for k in range(inputs)] for end in sides]
+        return np.array([end.value for end in sides]), np.array(acts, dtype=float)
+
     def refined(self, factor: int) -> "Grid":
         """Return the grid with `factor` times as many cells. It contains every point of this."""
         points = [factor * (a.points - (not a.periodic)) + (not a.periodic) for a in self.axes]

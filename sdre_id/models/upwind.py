@@ -25,14 +25,12 @@ class UpwindTerm(Term):
                 "with the sign of its coefficient, as in upwind={'y*y_x': -1}."
             )
         self.term, self.sign = term, sign
-        axis, ends = grid.axes[orders.index(1)], [end for axis in grid.axes for end in axis.ends]
+        axis = grid.axes[orders.index(1)]
         first, second = (derivative(grid, tuple(k * order for order in orders)) for k in (1, 2))
         self._central, self._damping = first.matrix, sign * axis.spacing / 2 * second.matrix
         # What the ends' values add to the two differences is g, and what their inputs add is G u.
         sides = np.array([first.ends, sign * axis.spacing / 2 * second.ends])
-        inputs = max((end.input + 1 for end in ends if end.input is not None), default=0)
-        self._g = sides @ [end.value for end in ends]
-        self._G = sides @ np.array([[end.input == k for k in range(inputs)] for end in ends])
+        self._g, self._G = (sides @ part for part in grid.end_values())
         if term.power:
             B = self._input_matrix if self._G.any() else None
             self._define(term.name, A=self._matrix, B=B, jacobian=self._jacobian)

@@ -138,6 +138,12 @@ class Problem:
         )
 
 
+def check_problem(problem: Any) -> None:
+    """Refuse anything but a `Problem`."""
+    if not isinstance(problem, Problem):
+        raise InputError(f"problem is {problem!r}; pass a Problem, such as problems.allen_cahn().")
+
+
 def _black_box(problem: Problem, seed: int, **options: Any) -> Plant:
     if isinstance(problem.model, LibraryModel):
         x0 = problem._arguments["x0"]

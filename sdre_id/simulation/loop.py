@@ -13,6 +13,7 @@ from ..controllers import NoControl, SDREController
 from ..errors import InputError, SimulationError
 from ..linalg import single_thread
 from ..problems import Problem
+from ..problems.problem import check_problem
 from ..progress import progress_bar
 from .recorder import Recorder
 from .result import Result
@@ -44,8 +45,7 @@ def simulate(
         SimulationError: If the run fails midway. Its `result` is the trajectory so far. A
             `KeyboardInterrupt` gets the same attribute.
     """
-    if not isinstance(problem, Problem):
-        raise InputError(f"problem is {problem!r}; pass a Problem, such as problems.allen_cahn().")
+    check_problem(problem)
     n, m = len(problem.x0), problem.model.inputs
     size = (problem.steps + 1) * (32 * (n + m) + 1000)
     checks.memory(f"A run of {problem.steps} steps and {n} states", size, "Use fewer steps")
