@@ -1,6 +1,7 @@
 """Shifted solves with banded, periodic, sparse and dense matrices, and BLAS thread control."""
 
 from .bands import Band, as_band, to_dense
+from .closed_loop import solve_closed_loop
 from .factors import Factors, Resolvents, Scattered, factorize
 from .threads import single_thread
 
@@ -12,5 +13,6 @@ __all__ = [
     "as_band",
     "factorize",
     "single_thread",
+    "solve_closed_loop",
     "to_dense",
 ]
