@@ -5,8 +5,11 @@ Each function returns a clean copy, or raises an `InputError` that names the qua
 
 import math
 import reprlib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import fields, is_dataclass
+from datetime import UTC, date, datetime, timedelta
 from numbers import Integral
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,6 +25,10 @@ Matrix: TypeAlias = Any
 
 _PLAIN = (np.ndarray, list, float, int)  # a control step checks these, so they take a short cut
 _FLOAT = np.dtype(float)
+_STAMPS, _DURATIONS = (np.datetime64, date), (np.timedelta64, timedelta)  # pandas subclasses these
+_SECOND = np.timedelta64(1, "s")
+_SHORT = 2000  # entries up to which one dot product is the quickest test of finiteness
+_IMAGINARY = 1e-4  # the share of a spectral solver's output that may be imaginary rounding error
 
 MEMORY_LIMIT = 8 * 2**30
 """Bytes that one request may need. Assign a larger number on a larger machine."""
@@ -39,7 +46,7 @@ def array(
             wanted = str(shape).replace("None", "any")
             raise InputError(f"{name} has shape {result.shape}; pass an array of shape {wanted}.")
     # A finite sum of squares settles it, and on a small array takes a fifth of the time.
-    if 0 < result.size < 2000 and math.isfinite(ddot(flat := result.ravel(), flat)):
+    if 0 < result.size < _SHORT and math.isfinite(ddot(flat := result.ravel(), flat)):
         return result
     if finite and not np.isfinite(result).all():
         index = tuple(int(i) for i in np.argwhere(~np.isfinite(result))[0])
@@ -55,8 +62,13 @@ def _real(name: str, value: Any) -> Array:
         if value is None:
             raise TypeError
         value = dense(value)
+        if _holds(given := np.asarray(value), _STAMPS + _DURATIONS):
+            raise InputError(
+                f"{name} holds dates or durations ({reprlib.repr(given.tolist())}); pass plain "
+                "numbers, and leave out any column of times."
+            )
         result = np.array(value, dtype=complex if np.iscomplexobj(value) else float, order="C")
-    except SizeError:
+    except InputError:
         raise
     except (TypeError, ValueError) as error:
         raise InputError(
@@ -66,12 +78,17 @@ def _real(name: str, value: Any) -> Array:
         result[np.ma.getmaskarray(value)] = np.nan
     if not np.iscomplexobj(result):
         return result
-    # A spectral solver leaves a small imaginary part, which is error and not information.
     known = np.isfinite(result)
     imaginary = np.abs(result.imag).max(initial=0, where=known)
-    if imaginary > 1e-4 * np.abs(result.real).max(initial=0, where=known):
+    if imaginary > _IMAGINARY * np.abs(result.real).max(initial=0, where=known):
         raise InputError(f"{name} has imaginary parts up to {imaginary:.3g}; pass real values.")
     return np.where(known, result.real, np.nan)
+
+
+def _holds(values: Array, types: tuple[type, ...]) -> bool:
+    if values.dtype == object:
+        return any(isinstance(item, types) for item in values.flat)
+    return issubclass(values.dtype.type, types)
 
 
 def vector(name: str, value: Any, size: int | None = None) -> Array:
@@ -143,10 +160,132 @@ def positive(name: str, value: Any, *, zero: bool = False) -> float:
 
 def count(name: str, value: Any, minimum: int = 1) -> int:
     """Return a whole number of at least `minimum`."""
-    result = value if isinstance(value, Integral) else number(name, value)
+    whole = isinstance(value, Integral) and not isinstance(value, np.timedelta64)
+    result = value if whole else number(name, value)
     if result != int(result) or result < minimum:
         raise InputError(f"{name} is {value!r}; pass a whole number of at least {minimum}.")
     return int(result)
+
+
+def seconds(name: str, value: Any) -> Any:
+    """Return durations of any type as seconds, in their shape. Other values pass unchanged."""
+    if isinstance(value, float | int):
+        return value
+    if isinstance(value, list | tuple):
+        return [seconds(name, item) for item in value]
+    if hasattr(type(value), "nanos"):  # a pandas frequency, such as index.freq
+        try:
+            return value.nanos / 1e9
+        except ValueError:
+            raise InputError(f"{name} is {value}, whose length varies; pass seconds.") from None
+    values = np.asarray(value.to_numpy() if hasattr(value, "to_timedelta64") else value)
+    if isinstance(value, timedelta) and values.dtype == object:
+        return value.total_seconds()
+    if values.dtype == object and values.ndim:
+        return seconds(name, values.tolist())
+    if values.dtype.kind in "mM" and np.isnat(values).any():
+        raise InputError(f"{name} has a missing time (NaT); pass the steps as np.diff(times) does.")
+    if _holds(values, _STAMPS):
+        raise InputError(
+            f"{name} is a date ({values.flat[0]}); pass a duration, such as a difference of dates."
+        )
+    if values.dtype.kind != "m":
+        return value
+    if np.datetime_data(values.dtype)[0] in ("Y", "M", "generic"):
+        raise InputError(f"{name} is in {values.dtype}, a unit of no fixed length; pass seconds.")
+    return values / _SECOND
+
+
+def duration(name: str, value: Any, *, zero: bool = False) -> float:
+    """Return one positive duration. A duration that has a unit is read in seconds."""
+    return positive(name, seconds(name, value), zero=zero)
+
+
+def time(name: str, value: Any, origin: str | None = None) -> tuple[float, str]:
+    """Return a time as seconds after `origin`, and the origin to pass with the next time.
+
+    Numbers and durations count from the origin "zero". Dates count from the first one read, since
+    a float holds the seconds after 1970 only to 2e-7. That origin is an ISO date, which ends in
+    "Z" if the date had a time zone.
+    """
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.flat[0]
+    if isinstance(value, _STAMPS + _DURATIONS) and value != value:
+        raise InputError(f"{name} is a missing time (NaT); pass the time of the sample.")
+    if not isinstance(value, _STAMPS):
+        own = "zero"
+    else:
+        zone = "Z" if isinstance(value, datetime) and value.tzinfo else ""
+        if hasattr(value, "to_datetime64"):  # pandas keeps nanoseconds, and converts to UTC
+            value = value.to_datetime64()
+        elif isinstance(value, datetime) and zone:
+            value = value.astimezone(UTC).replace(tzinfo=None)
+        own = np.datetime_as_string(stamp := np.datetime64(value, "ns")) + zone
+    origin = origin or str(own)
+    if _kind_of_time(own) != _kind_of_time(origin):
+        raise InputError(
+            f"{name} is {_kind_of_time(own)}, but the first time was {_kind_of_time(origin)}; "
+            "pass the same kind throughout an episode."
+        )
+    if own == "zero":
+        return number(name, seconds(name, value)), origin
+    return float((stamp - np.datetime64(origin.removesuffix("Z"))) / _SECOND), origin
+
+
+def _kind_of_time(origin: str) -> str:
+    if origin == "zero":
+        return "a number or a duration"
+    return f"a date {'with' if origin.endswith('Z') else 'without'} a time zone"
+
+
+def times(name: str, values: Any) -> Array:
+    """Return a vector of times. Durations are read in seconds, and dates from the first one."""
+    if not _holds(given := np.asarray(values), _STAMPS):
+        return vector(name, seconds(name, values))
+    _, origin = time(name, given.flat[0])
+    return np.array([time(name, value, origin)[0] for value in given.flat])
+
+
+def labelled(name: str, value: Any) -> dict[Any, Any] | None:
+    """Return what has labels as a dict by label, and None for what has only positions.
+
+    A table's labels are its columns if it has one row or numbered rows, and otherwise its rows.
+    """
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, SimpleNamespace):
+        return dict(vars(value))
+    if is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    if hasattr(value, "_asdict"):
+        return value._asdict()
+    if names := getattr(getattr(value, "dtype", None), "names", None):
+        return {field: np.squeeze(value[field])[()] for field in names}
+    if hasattr(value, "coords"):  # xarray
+        value = value.to_pandas()
+    if hasattr(value, "iterrows"):
+        by_row = _numbered(value.columns) or not (len(value) == 1 or _numbered(value.index))
+        value = value.T if by_row else value
+        value = value.iloc[0] if len(value) == 1 else value
+    elif hasattr(value, "columns"):  # a table without row labels, such as Polars'
+        return {column: np.squeeze(np.asarray(value[column]))[()] for column in value.columns}
+    if not hasattr(value, "keys") or _numbered(labels := list(value.keys())):
+        return None
+    if len(set(labels)) < len(labels):
+        raise InputError(f"{name} has the labels {labels}; pass each label once.")
+    return {label: value[label] for label in labels}
+
+
+def _numbered(labels: Collection[Any]) -> bool:
+    return list(labels) == list(range(len(labels)))
+
+
+def mapping(name: str, value: Any, example: str) -> dict[Any, Any]:
+    """Return anything with labels as a dict, and None as an empty one."""
+    result = {} if value is None else labelled(name, value)
+    if result is None:
+        raise InputError(f"{name} is {reprlib.repr(value)}; pass a dict, as in {example}.")
+    return result
 
 
 def choice(name: str, value: Any, options: Collection[str]) -> str:

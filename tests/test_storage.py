@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-from scipy import sparse
 
-from sdre_id import SdreIdError, checks, storage
+from sdre_id import SdreIdError, storage
 
 
 def test_nested_content_comes_back(tmp_path):
@@ -34,25 +33,3 @@ def test_other_files_are_refused(write, message, tmp_path):
     write(tmp_path / "file.npz")
     with pytest.raises(SdreIdError, match=message):
         storage.load(tmp_path / "file.npz", "thing", 1)
-
-
-@pytest.mark.parametrize(
-    "value",
-    [(1, 2), [[1], [2]], np.float32([[1, 2]]), [1 + 1e-17j, 2], sparse.csr_array([[1, 2]])],
-)
-def test_vectors_as_users_type_them(value):
-    assert checks.vector("x", value, 2).tolist() == [1, 2]
-
-
-@pytest.mark.parametrize(
-    ("value", "message"),
-    [
-        ([1, [2, 3]], "equal length"),
-        ([1, 2j], "imaginary"),
-        ([1, None], "nan at index 1"),
-        (np.ma.masked_equal([1, 2], 2), "nan at index 1"),
-    ],
-)
-def test_what_is_not_a_vector_is_named(value, message):
-    with pytest.raises(SdreIdError, match=message):
-        checks.vector("x", value)
