@@ -1,18 +1,38 @@
 """The dense layer, which takes most of the time of an update."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 
-def dense(x: Tensor, W: Tensor, b: Tensor | None = None, *, relu: bool = False) -> Tensor:
-    """Return x Wᵀ + b, or its ReLU, for x of shape (rows, inputs) and W (outputs, inputs).
+class _Backend(threading.local):
+    numpy = False
 
-    On a CPU it multiplies with NumPy, in the same precision. At these sizes torch's own product
-    takes twice as long on an AMD processor.
+
+_backend = _Backend()
+
+
+@contextmanager
+def numpy_products() -> Iterator[None]:
+    """Within this block, dense layers on the CPU multiply with NumPy, in the same precision.
+
+    At these sizes torch's own product takes twice as long on an AMD processor. But torch can't
+    trace, export or differentiate twice what NumPy computes, so only TD3's updates use this.
     """
-    if not x.is_cpu:
+    before, _backend.numpy = _backend.numpy, True
+    try:
+        yield
+    finally:
+        _backend.numpy = before
+
+
+def dense(x: Tensor, W: Tensor, b: Tensor | None = None, *, relu: bool = False) -> Tensor:
+    """Return x Wᵀ + b, or its ReLU, for x of shape (rows, inputs) and W (outputs, inputs)."""
+    if not (_backend.numpy and x.is_cpu):
         y = nn.functional.linear(x, W, b)
     elif torch.is_grad_enabled():
         return _OnNumPy.apply(x, W, b, relu)

@@ -2,9 +2,13 @@
 
 The rows of a batch come in equal groups that share their μ. So μ has one row for each group, and
 whatever depends on μ alone is computed once for each group.
+
+No branch depends on a tensor, and no batch size passes through `len`: a trace would keep either
+as a constant.
 """
 
 import math
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +18,8 @@ from .settings import Settings
 
 CODE = 20
 """Numbers that the encoder makes of a field."""
+HIDDEN_HEAD_BOUND, OUTPUT_HEAD_BOUND = 0.05, 0.008
+"""The heads that generate the hidden and the output layer start uniform within ± these."""
 
 
 class Network(nn.Module):
@@ -29,8 +35,9 @@ class Network(nn.Module):
         self.agent, self.states = agent, states
         self.body: nn.Module
         if agent.startswith("hyper"):
-            context = parameters + (states if agent == "hyper_state_mu" else 0)
-            self.body = HyperNetwork(context, inputs, outputs, size)
+            grouped = agent == "hyper_mu"
+            context = parameters if grouped else states + parameters
+            self.body = HyperNetwork(context, inputs, outputs, size, grouped=grouped)
         else:
             self.body = nn.Sequential(
                 Dense(inputs + (parameters if agent == "td3" else 0), size.hidden, relu=True),
@@ -44,7 +51,7 @@ class Network(nn.Module):
             return self.body(x)
         if self.agent == "hyper_mu":
             return self.body(x, mu)
-        mu = mu[:, None].expand(-1, len(x) // len(mu), -1).flatten(0, 1)
+        mu = mu[:, None].expand(-1, x.shape[0] // mu.shape[0], -1).flatten(0, 1)
         if self.agent == "td3":
             return self.body(torch.cat([x, mu], 1))
         return self.body(x, torch.cat([x[:, : self.states], mu], 1))
@@ -54,9 +61,12 @@ class HyperNetwork(nn.Module):
     """A network with one hidden layer, whose weights a trunk generates from a context z.
 
     The design and its initial weights are those of Sarafian, Keynan and Kraus (2021).
+    `grouped` says that many rows share each z.
     """
 
-    def __init__(self, context: int, inputs: int, outputs: int, size: Settings) -> None:
+    def __init__(
+        self, context: int, inputs: int, outputs: int, size: Settings, *, grouped: bool
+    ) -> None:
         super().__init__()
         self.trunk = nn.Sequential()
         for before, width in zip((context, *size.trunk), size.trunk, strict=False):
@@ -66,8 +76,9 @@ class HyperNetwork(nn.Module):
             if isinstance(layer, nn.Linear):
                 bound = 0.5 / math.sqrt(layer.in_features)
                 nn.init.uniform_(layer.weight, -bound, bound)
-        self.hidden = GeneratedLayer(size.trunk[-1], inputs, size.generated, size.rank, 0.05)
-        self.output = GeneratedLayer(size.trunk[-1], size.generated, outputs, size.rank, 0.008)
+        generated = partial(GeneratedLayer, size.trunk[-1], rank=size.rank, grouped=grouped)
+        self.hidden = generated(inputs, size.generated, bound=HIDDEN_HEAD_BOUND)
+        self.output = generated(size.generated, outputs, bound=OUTPUT_HEAD_BOUND)
 
     def forward(self, x: Tensor, z: Tensor) -> Tensor:
         """`x` has shape (rows, inputs), and `z` has one row for each group or for each row."""
@@ -93,9 +104,17 @@ class GeneratedLayer(nn.Module):
     """
 
     def __init__(
-        self, features: int, inputs: int, outputs: int, rank: int | None, bound: float
+        self,
+        features: int,
+        inputs: int,
+        outputs: int,
+        *,
+        rank: int | None,
+        bound: float,
+        grouped: bool,
     ) -> None:
         super().__init__()
+        self.inputs, self.outputs, self.grouped = inputs, outputs, grouped
         self.rank = min(rank or features, features)
         self.matrices = nn.Parameter(torch.empty(outputs, 1 + self.rank, inputs))
         self.scale, self.bias = Dense(features, outputs), Dense(features, outputs)
@@ -108,14 +127,15 @@ class GeneratedLayer(nn.Module):
 
     def forward(self, x: Tensor, features: Tensor) -> Tensor:
         """Map shapes (rows, inputs) and (groups, features) to (rows, outputs)."""
-        outputs, terms, inputs = self.matrices.shape
-        groups = len(features)
+        inputs, outputs, terms, groups = self.inputs, self.outputs, 1 + self.rank, features.shape[0]
         h = nn.functional.pad(features[:, : self.rank], (1, 0), value=1.0)
-        if groups < len(x) and terms > 2:  # form each group's W once
-            Wx = x.view(groups, -1, inputs) @ (h @ self.matrices).permute(1, 2, 0)
+        if self.grouped and self.rank > 1:  # form each group's W once
+            Wx = x.reshape(groups, -1, inputs) @ (h @ self.matrices).permute(1, 2, 0)
         elif inputs < outputs:  # Σ W_k (h_k x) forms no W at all
-            scaled = h[:, None, :, None] * x.view(groups, -1, 1, inputs)
-            Wx = dense(scaled.view(len(x), -1), self.matrices.flatten(1)).view(groups, -1, outputs)
+            scaled = h[:, None, :, None] * x.reshape(groups, -1, 1, inputs)
+            Wx = dense(scaled.reshape(-1, terms * inputs), self.matrices.flatten(1)).view(
+                groups, -1, outputs
+            )
         else:  # nor does Σ h_k (W_k x), which here holds fewer numbers
             products = dense(x, self.matrices.flatten(0, 1)).view(groups, -1, outputs, terms)
             Wx = (products * h[:, None, None]).sum(3)

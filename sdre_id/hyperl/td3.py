@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from .. import checks
 from ..checks import Array
 from ..envs.task import Episodes, Task
+from .dense import numpy_products
 from .networks import Network
 from .policy import Policy
 from .replay import Batch, Replay
@@ -106,8 +107,9 @@ class TD3(nn.Module):
         drawn = (
             torch.from_numpy(v).to(self.device).split(delay) for v in (episodes, steps, noises)
         )
-        for arguments in zip(*drawn, strict=True):
-            self._cycle(*arguments)
+        with numpy_products():
+            for arguments in zip(*drawn, strict=True):
+                self._cycle(*arguments)
 
     def remember(self, episodes: Episodes) -> None:
         """Store episodes for replay. The first ones set the scales of states, μ and rewards."""

@@ -8,7 +8,7 @@ pytest.importorskip("gymnasium")
 
 from sdre_id.envs import KuramotoSivashinsky, NavierStokes, make_task  # noqa: E402
 from sdre_id.hyperl import AGENTS, Settings  # noqa: E402
-from sdre_id.hyperl.dense import dense  # noqa: E402
+from sdre_id.hyperl.dense import dense, numpy_products  # noqa: E402
 from sdre_id.hyperl.networks import GeneratedLayer, Network  # noqa: E402
 from sdre_id.hyperl.replay import Replay  # noqa: E402
 from sdre_id.hyperl.settings import preset  # noqa: E402
@@ -29,14 +29,23 @@ def test_dense_layer_and_its_gradient(relu):
     torch.manual_seed(0)
     x, W, b = (torch.randn(s, dtype=float, requires_grad=True) for s in ((5, 3), (4, 3), (4,)))
     expected = x @ W.T + b
-    assert torch.allclose(dense(x, W, b, relu=relu), expected.relu() if relu else expected)
-    assert torch.autograd.gradcheck(lambda *v: dense(*v, relu=relu), (x, W, b))
+    with numpy_products():
+        y = dense(x, W, b, relu=relu)
+        assert "NumPy" in y.grad_fn.name()
+        assert torch.allclose(y, expected.relu() if relu else expected)
+        assert torch.autograd.gradcheck(lambda *v: dense(*v, relu=relu), (x, W, b))
 
 
-@given(st.sampled_from([None, 1, 3]), st.integers(1, 6), st.integers(1, 6), st.integers(1, 3))
-def test_generated_layer_equals_its_formula(rank, inputs, outputs, samples):
+@given(
+    st.sampled_from([None, 1, 3]),
+    st.integers(1, 6),
+    st.integers(1, 6),
+    st.integers(1, 3),
+    st.booleans(),
+)
+def test_generated_layer_equals_its_formula(rank, inputs, outputs, samples, grouped):
     torch.manual_seed(0)
-    layer = GeneratedLayer(4, inputs, outputs, rank, 0.5).double()
+    layer = GeneratedLayer(4, inputs, outputs, rank=rank, bound=0.5, grouped=grouped).double()
     x, features = torch.randn(2 * samples, inputs, dtype=float), torch.randn(2, 4, dtype=float)
     for row, y in enumerate(layer(x, features)):
         h = features[row // samples]
