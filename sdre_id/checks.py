@@ -133,10 +133,19 @@ def input_matrix(name: str, value: Any, states: int | None = None) -> Array:
 
 def dense(matrix: Matrix) -> Array:
     """Return `matrix` as a NumPy array, unless that would pass the memory limit."""
-    if not sparse.issparse(matrix):
+    if isinstance(matrix, np.ndarray) or not sparse.issparse(matrix):
         return matrix
-    memory(f"A dense matrix of shape {matrix.shape}", 8 * math.prod(matrix.shape), "Use less data")
-    return matrix.toarray()
+    if (size := 8 * math.prod(shape := matrix.shape)) > MEMORY_LIMIT:
+        memory(f"A dense matrix of shape {shape}", size, "Use fewer states")
+    n = shape[0]
+    if matrix.format != "dia" or not n == shape[1] == matrix.data.shape[1]:
+        return matrix.toarray()
+    result = np.zeros(shape)  # filling in the diagonals takes a tenth of the time of `toarray`
+    for offset, values in zip(matrix.offsets.tolist(), matrix.data, strict=True):
+        first, last = max(offset, 0), max(0, n + min(offset, 0))
+        diagonal = result.ravel()[first + (first - offset) * n :: n + 1]
+        diagonal[: max(0, last - first)] = values[first:last]
+    return result
 
 
 def number(name: str, value: Any) -> float:

@@ -151,3 +151,9 @@ def test_a_table_gives_its_rows_or_columns():
 @pytest.mark.parametrize("value", [[1], (1,), np.ones(2), 1, pd.Series([1]), pd.DataFrame([[1]])])
 def test_positions_are_not_labels(value):
     assert checks.labelled("mu", value) is None
+
+
+@pytest.mark.parametrize("shape", [(5, 5), (3, 5), (6, 6)])
+def test_stored_diagonals_become_dense(shape):
+    matrix = sparse.dia_array((np.arange(1.0, 26).reshape(5, 5), [-7, -2, 0, 4, 6]), shape)
+    assert (checks.dense(matrix) == matrix.toarray()).all()
