@@ -16,7 +16,7 @@ from .integrators import implicit_euler
 from .models import Boundary, Grid, Library, Model, Source, Term
 from .plants import Sensor
 from .problems import Problem
-from .riccati import lqr_gain, solve_care
+from .riccati import lqr_gain, sampled_gain, solve_care
 from .simulation import Result, compare, simulate, sweep
 
 __all__ = [
@@ -45,6 +45,7 @@ __all__ = [
     "lqr_gain",
     "open_loop_optimum",
     "problems",
+    "sampled_gain",
     "simulate",
     "solve_care",
     "sweep",

@@ -3,6 +3,13 @@
 from .care import CareSolution, solve_care
 from .common import Gain
 from .margin import stabilisability
+from .sampled import (
+    HorizonGain,
+    finite_horizon_gains,
+    sampled_gain,
+    sampled_weights,
+    zero_order_hold,
+)
 from .solver import GainSolver, lqr_gain
 from .weights import input_weight, state_weight
 
@@ -10,9 +17,14 @@ __all__ = [
     "CareSolution",
     "Gain",
     "GainSolver",
+    "HorizonGain",
+    "finite_horizon_gains",
     "input_weight",
     "lqr_gain",
+    "sampled_gain",
+    "sampled_weights",
     "solve_care",
     "stabilisability",
     "state_weight",
+    "zero_order_hold",
 ]

@@ -1,11 +1,47 @@
-"""The cold start on a dense model, by matrix products. They are much quicker than a Schur form."""
+"""Structure-preserving doubling, which solves Riccati equations by matrix products alone.
+
+A linear-quadratic problem over N steps is summed up by three matrices: its value P, the transition
+E from its first state to its last, and the Gramian G of its inputs. Two such problems in a row give
+the one over 2N steps:
+
+    E ← E W E,    G ← G + E W G Eᵀ,    P ← P + Eᵀ P W E,    with W = (I + GP)⁻¹.
+
+P tends to the stabilising solution, and E to zero, if the inputs reach and the cost sees every mode
+that doesn't decay. See Chu, Fan and Lin (2005).
+"""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
 from ..checks import Array
-from .common import Failure, inverse, norm
+from .common import EPS, Failure, inverse, norm
+
+MOST_DOUBLINGS = 40
+"""Over a longer horizon, rounding alone makes an undamped mode grow or decay."""
+
+DIVERGED = 1e30
+"""A ‖E‖ that no problem with a solution in double precision reaches."""
+
+
+def doublings(E: Array, G: Array, P: Array) -> Iterator[tuple[Array, float]]:
+    """Yield P for 1, 2, 4, ... steps, and ‖E‖², which is about its relative distance to the limit.
+
+    The sequence ends early if it diverges.
+    """
+    identity = np.eye(len(E))
+    for _ in range(MOST_DOUBLINGS):
+        if not (size := norm(E)) < DIVERGED:
+            return
+        yield P, size * size
+        try:
+            W = inverse(identity + G.dot(P))
+        except LinAlgError:
+            return
+        WE = W.dot(E)
+        E, G, P = E.dot(WE), G + E.dot(W.dot(G)).dot(E.T), P + E.T.dot(P.dot(WE))
 
 
 def first_shift(A: Array, B: Array, Q: Array) -> float:
@@ -15,26 +51,12 @@ def first_shift(A: Array, B: Array, Q: Array) -> float:
 
 
 def doubling(A: Array, B: Array, Q: Array, shift: float) -> Array:
-    """Return P with AᵀP + PA − PBBᵀP + Q = 0, by structure-preserving doubling.
-
-    This is the method of Chu, Fan and Lin (2005). P is the cost over a horizon that doubles with
-    each pass, E the transition over that horizon, and G its Gramian. Q must see every mode of A
-    that isn't stable.
-    """
+    """Return P with AᵀP + PA − PBBᵀP + Q = 0. A Cayley transform makes that a discrete equation."""
     identity = np.eye(len(A))
     M = inverse(A - shift * identity)
     G = (M @ B) @ (M @ B).T
     W = 2 * shift * inverse(identity + G @ Q)
-    E, G, P = identity + W @ M, W @ G, M.T @ Q @ W @ M
-    for _ in range(34):
-        W = inverse(identity + G @ P)
-        WE = W @ E
-        P = P + E.T @ (P @ WE)
-        G = G + E @ (W @ G) @ E.T
-        E = E @ WE
-        size = norm(E)
-        if size < 1e-4:
+    for P, error in doublings(identity + W @ M, W @ G, M.T @ Q @ W @ M):
+        if error < math.sqrt(EPS):  # One Newton step does the rest.
             return (P + P.T) / 2
-        if not size < 1e30:
-            break
     raise Failure("doubling did not converge")
