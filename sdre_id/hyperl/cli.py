@@ -2,12 +2,14 @@
 
 import argparse
 import ast
-from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+import os
+import signal
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor, wait
 from dataclasses import fields
 from functools import partial
 from itertools import product
-from multiprocessing import get_context
+from multiprocessing import active_children, get_context
 from pathlib import Path
 from typing import Any
 
@@ -79,8 +81,38 @@ def _train_all(
     if jobs == 1:
         list(map(one, runs))
         return
-    with ProcessPoolExecutor(jobs, get_context("spawn"), torch.set_num_threads, (1,)) as pool:
-        list(pool.map(one, runs))
+    with ProcessPoolExecutor(jobs, get_context("spawn"), _start_worker) as pool:
+        try:
+            futures = [pool.submit(_in_worker, one, run) for run in runs]
+            wait(futures)
+        except KeyboardInterrupt:
+            for worker in active_children():  # cancelling misses the runs that they have queued
+                worker.terminate()
+            raise
+    for future in futures:
+        future.result()
+
+
+def _start_worker() -> None:
+    """Keep to one core, and leave Ctrl-C to the parent, which then terminates every worker."""
+    torch.set_num_threads(1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _in_worker(one: Callable[[Any], None], run: tuple[str, int]) -> None:
+    """Train. If terminated, unwind first, so that a save in progress removes its scratch file."""
+
+    def stop(*_: Any) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the pool sends a second one
+        raise SystemExit
+
+    signal.signal(signal.SIGTERM, stop)
+    try:
+        one(run)
+    except SystemExit:
+        os._exit(1)  # the pool would catch it, and start the next run
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _train_one(task: str, folder: Path, options: dict[str, Any], run: tuple[str, int]) -> None:

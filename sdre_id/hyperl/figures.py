@@ -18,7 +18,9 @@ from .training import evaluate
 
 COLOURS = dict(zip(AGENTS, ["#7f7f7f", "#0072b2", "#e69f00", "#d55e00"], strict=True))
 KINDS = ("training", "evaluation")
-COSTS = {"total cost (−return)": [1, 2], "state cost": [1], "action cost": [2]}
+COSTS = {"total cost (-return)": [1, 2], "state cost": [1], "action cost": [2]}
+INSIDE, OUTSIDE = 0.64, 1.1
+"""Where `solutions` takes μ, as shares of its range. The first is no training value."""
 
 
 def curves(histories: Sequence[History], path: PathLike) -> None:
@@ -64,10 +66,10 @@ def intervals(histories: Sequence[History], path: PathLike) -> None:
 def solutions(task: Task, policies: Sequence[Policy], path: PathLike) -> None:
     """Draw an episode of each policy, for a new μ inside the training range and one outside."""
     low, high = np.transpose(list(task.ranges.values()))
-    outside = high + 0.1 * (high - low)
+    outside = low + OUTSIDE * (high - low)
     if task.training_mu is not None:
         low, high, outside = task.training_mu.min(0), task.training_mu.max(0), high
-    mu = np.array([low + 0.64 * (high - low), outside])
+    mu = np.array([low + INSIDE * (high - low), outside])
     runs = {task.baseline_name: task.run(task.baseline, mu)}
     runs |= {AGENTS[policy.agent]: evaluate(policy, task, mu) for policy in policies}
 
@@ -82,7 +84,7 @@ def solutions(task: Task, policies: Sequence[Policy], path: PathLike) -> None:
             title = f"{name}\nstate {costs[0]:.4g}, action {costs[1]:.3g}"
             _draw(ax, task, states, largest, title)
         place, values = ("inside", "outside")[i], ", ".join(f"{v:.3g}" for v in mu[i])
-        row[0].set_ylabel(f"μ = {values} ({place})", fontsize=9)
+        row[0].set_ylabel(rf"$\mu$ = {values} ({place})", fontsize=9)
         label = "speed at the end" if len(task.shape) == 3 else "state, by its index"
         figure.colorbar(row[-1].images[0], ax=row, label=label, pad=0.01)
     save(figure, path)
@@ -92,7 +94,7 @@ def _draw(ax: Axes, task: Task, states: Array, largest: float, title: str) -> No
     if len(task.shape) == 3:  # one velocity field
         speed = np.linalg.norm(states, axis=-1)
         ax.imshow(speed, origin="lower", extent=(0, 1, 0, 1), vmin=0, vmax=largest)
-        dress(ax, title, "x₁", grid=False)
+        dress(ax, title, "$x_1$", grid=False)
     else:
         extent = (0, task.steps * task.dt, 0, task.shape[0])
         ax.imshow(states.T, "RdBu_r", aspect="auto", origin="lower", extent=extent)

@@ -18,6 +18,8 @@ from .settings import Settings
 
 CODE = 20
 """Numbers that the encoder makes of a field."""
+SMALLEST_FIELD = 15
+"""Nodes along each side of the smallest field that the encoder's convolutions leave a node of."""
 HIDDEN_HEAD_BOUND, OUTPUT_HEAD_BOUND = 0.05, 0.008
 """The heads that generate the hidden and the output layer start uniform within ± these."""
 
@@ -35,8 +37,8 @@ class Network(nn.Module):
         self.agent, self.states = agent, states
         self.body: nn.Module
         if agent.startswith("hyper"):
-            grouped = agent == "hyper_mu"
-            context = parameters if grouped else states + parameters
+            context = parameters + (states if agent == "hyper_state_mu" else 0)
+            grouped = agent == "hyper_mu" and size.groups < size.batch
             self.body = HyperNetwork(context, inputs, outputs, size, grouped=grouped)
         else:
             self.body = nn.Sequential(

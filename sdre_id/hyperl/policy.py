@@ -14,11 +14,13 @@ from .. import checks, storage
 from ..checks import Array
 from ..envs.task import parameter_vector
 from ..errors import InputError, StorageError
-from .networks import CODE, Encoder, Network
+from .networks import CODE, SMALLEST_FIELD, Encoder, Network
 from .settings import AGENTS, Settings
 
 VERSION = 1
 SHIPPED = Path(__file__).with_name("policies")
+ZERO_END = 1e-9
+"""The share of a state's largest value below which its two ends count as Dirichlet zeros."""
 
 
 class Policy(nn.Module):
@@ -49,10 +51,10 @@ class Policy(nn.Module):
         self.agent, self.settings = checks.choice("agent", agent, AGENTS), settings
         self.shape, self.ranges, self.origin = tuple(shape), dict(ranges), origin
         self.dt, self.samples = dt, samples
-        if len(shape) != 1 and (len(shape) != 3 or min(shape[:2]) < 15):
+        if len(shape) != 1 and (len(shape) != 3 or min(shape[:2]) < SMALLEST_FIELD):
             raise InputError(
                 f"States have shape {self.shape}; pass vectors, or fields of shape (height, width, "
-                "channels) with at least 15 × 15 nodes."
+                f"channels) with at least {SMALLEST_FIELD} nodes along each side."
             )
         self.limits = checks.array("limits", limits, (2, None))
         self.encoder = Encoder(*shape) if len(shape) == 3 else nn.Identity()
@@ -88,6 +90,14 @@ class Policy(nn.Module):
         """Return the feedback law for `mu`: a number, p numbers, or a problem's coefficients."""
         return PolicyController(self, mu)
 
+    def feedback(self) -> nn.Module:
+        """Return a copy as a module from x (count, *shape) and μ (count, p) to u (count, m).
+
+        All three are float32 tensors in the plant's units, so this is the module to trace, export
+        or differentiate.
+        """
+        return _Feedback(deepcopy(self)).eval()
+
     def save(self, path: storage.PathLike) -> None:
         """Write the policy to `path`, as arrays and JSON."""
         content = {
@@ -121,6 +131,19 @@ class Policy(nn.Module):
         return f"{AGENTS[self.agent]}, for states of shape {self.shape} and {ranges}\n{self.origin}"
 
 
+class _Feedback(nn.Module):
+    limits: Tensor
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.policy = policy
+        self.register_buffer("limits", policy.state_scale.new_tensor(policy.limits))
+
+    def forward(self, x: Tensor, mu: Tensor) -> Tensor:
+        action = self.policy(*self.policy.encode(x, mu))
+        return torch.lerp(self.limits[0], self.limits[1], (action + 1) / 2)
+
+
 class PolicyController:
     """A trained policy with μ fixed. It is told μ, and learns nothing while it runs."""
 
@@ -147,7 +170,7 @@ class PolicyController:
         if len(shape) > 1:
             return checks.array("x", x, shape)
         x = checks.vector("x", x)
-        if len(x) == shape[0] + 2 and np.abs(x[[0, -1]]).max() <= 1e-9 * np.abs(x).max():
+        if len(x) == shape[0] + 2 and np.abs(x[[0, -1]]).max() <= ZERO_END * np.abs(x).max():
             x = x[1:-1]  # it includes the two zero ends of a Dirichlet grid
         return checks.vector("x", x, shape[0])
 

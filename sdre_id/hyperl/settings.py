@@ -7,12 +7,12 @@ from .. import checks
 from ..errors import InputError
 
 AGENTS = {
-    "td3_no_mu": "TD3 without μ",
-    "td3": "TD3 with μ",
-    "hyper_mu": "HypeRL on μ",
-    "hyper_state_mu": "HypeRL on state and μ",
+    "td3_no_mu": "TD3 without µ",
+    "td3": "TD3 with µ",
+    "hyper_mu": "HypeRL on µ",
+    "hyper_state_mu": "HypeRL on state and µ",
 }
-"""The four agents, and what tables and figures call them."""
+"""The four agents, and what tables and figures call them. Their µ is cp1252's micro sign."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,6 +17,9 @@ from .policy import Policy
 from .replay import Batch, Replay
 from .settings import Settings
 
+SMOOTHING_CLIP = 2.5
+"""Standard deviations at which the noise on target actions is clipped: TD3's 0.5 over 0.2."""
+
 
 class TD3(nn.Module):
     """An actor, two critics, their target copies and the replay buffer."""
@@ -53,7 +56,7 @@ class TD3(nn.Module):
             torch.optim.Adam(weights, torch.zeros((), device=device), fused=True, capturable=cuda)
             for weights in (self.actor_weights, critic_weights)
         ]
-        self._cycle = _recorded(self.cycle) if cuda else self.cycle
+        self._cycle = _as_cuda_graph(self.cycle, device) if cuda else self.cycle
 
     def update_critics(self, batch: Batch, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Fit both Q(x, a) to r + γ min Q̄(x′, π̄(x′) + noise). Return the encoded x and μ."""
@@ -95,15 +98,15 @@ class TD3(nn.Module):
             code, mu = self.update_critics(self.replay.batch(episode, step), noise)
         self.update_actor(code, mu)
 
-    def learn(self, rng: np.random.Generator, updates: int, *, pace: float = 1.0) -> None:
-        """Take `updates` updates, rounded up to whole cycles, at `pace` times the usual rates."""
+    def learn(self, rng: np.random.Generator, updates: int, *, decay: float = 1.0) -> None:
+        """Take `updates` updates, rounded up to whole cycles, at `decay` times the first rates."""
         for optimiser, rate in zip(self.optimisers, self.rates, strict=True):
-            optimiser.param_groups[0]["lr"].fill_(pace * rate)
+            optimiser.param_groups[0]["lr"].fill_(decay * rate)
         delay = self.settings.delay
         episodes, steps = self.replay.draw(rng, -(-updates // delay) * delay)
         shape = (len(steps), self.settings.batch, self.policy.limits.shape[1])
         noises = rng.standard_normal(shape, np.float32)
-        noises = self.settings.smoothing * noises.clip(-2.5, 2.5)
+        noises = self.settings.smoothing * noises.clip(-SMOOTHING_CLIP, SMOOTHING_CLIP)
         drawn = (
             torch.from_numpy(v).to(self.device).split(delay) for v in (episodes, steps, noises)
         )
@@ -170,18 +173,20 @@ def _tensors(arrays: dict[str, Array]) -> dict[str, Tensor]:
     return {name: torch.tensor(value) for name, value in arrays.items()}
 
 
-def _recorded(function: Callable[..., None]) -> Callable[..., None]:
+def _as_cuda_graph(function: Callable[..., None], device: torch.device) -> Callable[..., None]:
     """Return `function` as a CUDA graph, which launches its many small kernels in one go."""
     graph, inputs = torch.cuda.CUDAGraph(), list[Tensor]()
 
     def call(*arguments: Tensor) -> None:
-        if inputs:
-            torch._foreach_copy_(inputs, arguments)
-            graph.replay()
-            return
-        function(*arguments)  # the first call is ordinary, and lets Adam allocate its moments
-        inputs.extend(argument.clone() for argument in arguments)
-        with torch.cuda.graph(graph):  # records the kernels, and doesn't run them
-            function(*inputs)
+        with torch.cuda.device(device):
+            if inputs:
+                torch._foreach_copy_(inputs, arguments)
+                graph.replay()
+                return
+            function(*arguments)  # the first call is ordinary, and lets Adam allocate its moments
+            inputs.extend(argument.clone() for argument in arguments)
+            # torch's own capture stream stays on the device of the process's first capture.
+            with torch.cuda.graph(graph, stream=torch.cuda.Stream(device)):
+                function(*inputs)  # records the kernels, and doesn't run them
 
     return call

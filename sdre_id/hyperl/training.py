@@ -23,6 +23,8 @@ from .td3 import TD3
 
 TRAINING, EVALUATION, TEST = 1, 2, 3
 """Separate streams of random numbers, so that no two uses share an episode."""
+SMALL_POLICY = 1_000_000
+"""Below this many weights, a policy gains nothing from a GPU when it acts, nor from threads."""
 
 
 class Run(NamedTuple):
@@ -115,8 +117,8 @@ def _round(task: Task, learner: TD3, history: History) -> int:
     learner.remember(episodes)
     history.record("training", np.arange(done, end) + 1, episodes)
     if end >= settings.warmup:
-        pace = 1 - done / settings.episodes if settings.anneal else 1
-        learner.learn(rng, settings.updates * len(mu), pace=pace)
+        decay = 1 - done / settings.episodes if settings.anneal else 1
+        learner.learn(rng, settings.updates * len(mu), decay=decay)
         if not all(weights.isfinite().all() for weights in learner.actor_weights):
             raise ConvergenceError("The weights are no longer finite. Lower the learning rates.")
     if end in (next_evaluation, settings.episodes):
@@ -132,7 +134,7 @@ def evaluate(policy: Policy, task: str | Problem | Task, mu: Any, *, seed: Any =
     fits = [(x.shape, x.limits.shape[1], list(x.ranges)) for x in (policy, task)]
     if fits[0] != fits[1]:
         raise InputError(
-            f"The policy's state shape, inputs and μ are {fits[0]}, and the task's are {fits[1]}; "
+            f"The policy's state shape, inputs and mu are {fits[0]}, and the task's are {fits[1]}; "
             "pass the task that it was trained on."
         )
     mu, policy = task.read_mu(mu), _for_acting(policy)
@@ -140,7 +142,7 @@ def evaluate(policy: Policy, task: str | Problem | Task, mu: Any, *, seed: Any =
 
 
 def _is_small(policy: Policy) -> bool:
-    return sum(weights.numel() for weights in policy.parameters()) < 1_000_000
+    return sum(weights.numel() for weights in policy.parameters()) < SMALL_POLICY
 
 
 def _for_acting(policy: Policy) -> Policy:

@@ -1,3 +1,5 @@
+from unittest.mock import MagicMock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,7 +14,7 @@ from sdre_id.hyperl.dense import dense, numpy_products  # noqa: E402
 from sdre_id.hyperl.networks import GeneratedLayer, Network  # noqa: E402
 from sdre_id.hyperl.replay import Replay  # noqa: E402
 from sdre_id.hyperl.settings import preset  # noqa: E402
-from sdre_id.hyperl.td3 import TD3  # noqa: E402
+from sdre_id.hyperl.td3 import TD3, _as_cuda_graph  # noqa: E402
 
 CPU = torch.device("cpu")
 
@@ -107,13 +109,30 @@ def test_paper_preset_takes_an_update():
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_gpu_updates_equal_cpu_updates(scalar):
+def test_updates_on_every_gpu_equal_cpu_updates(scalar):
     weights = []
-    for device in CPU, torch.device("cuda"):
+    for device in CPU, *(torch.device("cuda", i) for i in range(torch.cuda.device_count())):
         learner, rng = filled(make_task(scalar), "hyper_mu", Settings(), device)
         learner.learn(rng, 10)
         weights.append(torch.cat([w.flatten().cpu() for w in learner.actor_weights]))
-    assert (weights[0] - weights[1]).abs().mean() < 1e-5
+    assert all((weights[0] - other).abs().mean() < 1e-5 for other in weights[1:])
+
+
+def test_the_graph_is_captured_and_replayed_on_the_device_of_the_run(monkeypatch):
+    """With a mock of `torch.cuda`, so this shows the order of the calls and no more."""
+    cuda, device, seen = MagicMock(), torch.device("cuda:1"), []
+    monkeypatch.setattr(torch, "cuda", cuda)
+    call = _as_cuda_graph(seen.append, device)
+    call(torch.zeros(1))
+    call(torch.ones(1))
+    assert [name for name, *_ in cuda.mock_calls] == [
+        *("CUDAGraph", "device", "device().__enter__"),
+        *("Stream", "graph", "graph().__enter__", "graph().__exit__", "device().__exit__"),
+        *("device", "device().__enter__", "CUDAGraph().replay", "device().__exit__"),
+    ]
+    assert {c.args for c in cuda.device.call_args_list + cuda.Stream.call_args_list} == {(device,)}
+    assert cuda.graph.call_args.kwargs == {"stream": cuda.Stream.return_value}
+    assert seen[1].item() == 1  # the captured tensor holds the latest argument
 
 
 def test_replay_draws_true_transitions_evenly_in_groups_of_one_mu(scalar):

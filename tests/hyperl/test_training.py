@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ pytest.importorskip("gymnasium")
 
 from sdre_id import SDREController, SdreIdError, problems, simulate  # noqa: E402
 from sdre_id.hyperl import (  # noqa: E402
+    AGENTS,
     History,
     Policy,
     checkpoints,
@@ -133,7 +135,7 @@ def test_table_averages_the_phases_over_seeds():
     runs = [
         History("task", "td3", seed, rows, rows + np.array([0, 0, 2 * seed])) for seed in (0, 1)
     ]
-    assert table(runs).endswith("| TD3 with μ | 2 | -7.5 ± 1.41 | -5 ± 1.41 | -3 ± 1.41 |")
+    assert table(runs).endswith("| TD3 with µ | 2 | -7.5 ± 1.41 | -5 ± 1.41 | -3 ± 1.41 |")
     with pytest.raises(SdreIdError, match="one task"):
         table([*runs, History("other", "td3", 0, rows, rows)])
 
@@ -163,6 +165,13 @@ def test_shipped_allen_cahn_policy():
     ]:
         with pytest.raises(SdreIdError, match=message):
             call()
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_policy_and_its_table_print_on_a_cp1252_stream(scalar, tiny, agent):
+    run, stream = train(scalar, agent, **tiny), io.TextIOWrapper(io.BytesIO(), "cp1252")
+    print(run.policy, table([run.history]), file=stream, flush=True)
+    assert stream.buffer.getvalue().decode("cp1252").count(AGENTS[agent]) == 2
 
 
 def test_commands_train_and_report(tmp_path, capsys, monkeypatch):
