@@ -15,8 +15,14 @@ from ..models import Model
 
 Function = Callable[[Array], Array]
 EPS, TINY = np.finfo(float).eps, np.finfo(float).tiny
-CONTRACTION = 0.1
-"""A preconditioner that shrinks the error this much on its own needs no Krylov iteration."""
+CONTRACTION = 0.1  # a preconditioner that shrinks the error this much needs no Krylov iteration
+FEW_STATES = 4  # up to here, the preconditioner's Jacobian is worth its differences
+ROW_ENTRIES = 4  # a row's sum is taken as this many times the largest entry of the Jacobian
+ROUNDING = 4 * EPS  # of the residual, relative to its largest term
+DIFFERENCE = 1e-6  # the step of a directional difference, relative to the state
+LEAST_STATE = 1e-3  # a state near zero counts as this share of its correction in that step
+GMRES = {"rtol": 1e-3, "restart": 40, "maxiter": 3}  # Newton's next iteration mends the rest
+HALVINGS, SUFFICIENT_DECREASE = 30, 1e-4  # of Armijo's line search
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,7 @@ def implicit_euler(
     `atol` (both in the maximum norm), or when only rounding is left in r. The slides' settings
     are `atol=1e-5, max_iterations=500`. Raises `ConvergenceError` otherwise.
     """
-    x, dt = model.state(x), checks.positive("dt", dt)
+    x, dt = model.state(x), checks.duration("dt", dt)
     u = None if u is None else model.input(u, len(x))
     rtol, atol = checks.positive("rtol", rtol, zero=True), checks.positive("atol", atol, zero=True)
     max_iterations = checks.count("max_iterations", max_iterations)
@@ -75,7 +81,7 @@ def implicit_euler(
                 continue
             # An input that cancels the constant term leaves its rounding, however small y is.
             load = 0 if model.c is None else dt * _size(model.c)
-            if _size(r) <= 4 * EPS * (stiffness * _size(y) + _size(x) + load) + TINY:
+            if _size(r) <= ROUNDING * (stiffness * _size(y) + _size(x) + load) + TINY:
                 return ImplicitStep(y, newton, krylov)
 
             if not fresh:
@@ -89,8 +95,8 @@ def implicit_euler(
             correction, fresh = solve(r), True
     raise ConvergenceError(
         f"The implicit Euler step of dt = {dt:g} from a state of size {_size(x):.3g} stopped at a "
-        f"residual of {_size(r):.3g} after {newton} Newton iterations. The solution may blow up "
-        "within the step; use a smaller dt."
+        f"residual of {_size(r):.3g} after {newton} Newton iterations. Check whether the "
+        "equation and the input make the solution blow up. If they don't, use a smaller dt."
     )
 
 
@@ -100,8 +106,9 @@ def _size(vector: Array) -> float:
 
 def _preconditioner(model: Model, y: Array, u: Array | None, dt: float) -> tuple[Function, float]:
     """Return r ↦ (I − dt J)⁻¹ r and roughly the norm of I − dt J."""
-    J = model.jacobian(y, u, exact=len(y) <= 4)  # differences are cheap for a few states
-    stiffness = 1 + 4 * dt * _size(J if isinstance(J, np.ndarray) else np.append(J.data, 0))
+    J = model.jacobian(y, u, exact=len(y) <= FEW_STATES)
+    entries = J if isinstance(J, np.ndarray) else np.append(J.data, 0)
+    stiffness = 1 + ROW_ENTRIES * dt * _size(entries)
     try:
         factors = factorize(J, 1 / dt)
     except np.linalg.LinAlgError:
@@ -113,16 +120,16 @@ def _newton_direction(residual: Function, solve: Function, y: Array, r: Array) -
     """Return d with r'(y) d ≈ r, and the number of GMRES iterations."""
     b, iterations = solve(r), 0
     scale = _size(b)
-    reach = 1e-6 * max(_size(y), scale * 1e-3)
+    distance = DIFFERENCE * max(_size(y), scale * LEAST_STATE)
 
     def product(v: Array) -> Array:
         nonlocal iterations
         iterations += 1
-        h = reach / (_size(v) or 1)
+        h = distance / (_size(v) or 1)
         return solve(residual(y + h * v) - r) / h
 
     operator = LinearOperator((len(y), len(y)), product, dtype=float)
-    direction, _ = gmres(operator, b / scale, rtol=1e-3, restart=40, maxiter=3)
+    direction, _ = gmres(operator, b / scale, **GMRES)
     return scale * direction, iterations
 
 
@@ -132,10 +139,10 @@ def _line_search(
     """Halve the step until the preconditioned residual falls. Return the new y and r, if any."""
     before = solve(r)
     scale = _size(before)  # squares of a decayed state would underflow
-    for fraction in 0.5 ** np.arange(30):
+    for fraction in 0.5 ** np.arange(HALVINGS):
         trial = y - fraction * direction
         r_trial = residual(trial)
         after = np.linalg.norm(solve(r_trial) / scale)
-        if after <= (1 - 1e-4 * fraction) * np.linalg.norm(before / scale):
+        if after <= (1 - SUFFICIENT_DECREASE * fraction) * np.linalg.norm(before / scale):
             return trial, r_trial
     return None

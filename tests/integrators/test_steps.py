@@ -1,12 +1,18 @@
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 from scipy.optimize import brentq, fsolve
 
 from sdre_id import Grid, Library, Model, SdreIdError, implicit_euler, problems
 from sdre_id.integrators import accurate_step
+from sdre_id.integrators.accurate import integrate
+from sdre_id.integrators.radau import radau
 
 CUBIC = Model(A=lambda x: -np.diag(x**2))
 BLOW_UP = Model(A=np.diag)
@@ -84,3 +90,86 @@ def test_the_accurate_step_matches_the_matrix_exponential(boundary):
     x = np.sin(np.pi * grid.nodes) ** 4
     exact = expm(0.1 * model.A(x).toarray()) @ x
     np.testing.assert_allclose(accurate_step(model, x, None, 0.1), exact, atol=1e-6)
+
+
+def held(A, B, x, u, dt):
+    """The exact step of a linear system."""
+    n = len(x)
+    return expm(dt * np.block([[A, B[:, None]], [np.zeros(n + 1)]]))[:n] @ [*x, u]
+
+
+@given(st.integers(0, 2**32))
+def test_stiff_and_oscillatory_modes_together(seed):
+    random = np.random.default_rng(seed)
+    frequency, *rates = 10 ** random.uniform(0, [2, 3, 6])
+    A = np.diag([0, -0.1, *-np.array(rates)]) + np.triu(random.normal(size=(4, 4)), 1)
+    A[0, 1], A[1, 0] = frequency, -frequency
+    B, x = random.normal(size=(2, 4))
+    exact = held(A, B, x, 1, 1)
+    assert abs(accurate_step(Model(A, B), x, 1, 1) - exact).max() < 1e-7 * abs(x).max()
+
+
+def test_robertson_s_reactions():
+    def A(x):
+        return [[-0.04, 1e4 * x[2], 0], [0.04, -1e4 * x[2] - 3e7 * x[1], 0], [0, 3e7 * x[1], 0]]
+
+    model = Model(A, states=3)
+    peer = solve_ivp(lambda t, x: model.f(x), (0, 40), [1, 0, 0], "Radau", rtol=1e-10, atol=1e-14)
+    np.testing.assert_allclose(accurate_step(model, [1, 0, 0], None, 40), peer.y[:, -1], 1e-7)
+
+
+def test_one_collocation_step_is_of_order_13():
+    def error(h):
+        J = np.array([[0.0, 1], [-1, 0]])
+        y = radau(lambda t, y: J @ y, lambda t, y: J, np.array([0.0, 1]), h, lambda size: size + 1)
+        return np.linalg.norm(y - [np.sin(h), np.cos(h)])
+
+    assert np.log2(error(3) / error(1.5)) == pytest.approx(14, abs=0.3)
+
+
+@pytest.mark.parametrize("rate", [1e2, 1e5, 1e9])
+def test_a_stiff_system_follows_a_forcing_in_few_evaluations(rate):
+    times = []
+
+    def f(t, y):
+        times.append(t)
+        return np.cos(t) - rate * (y - np.sin(t))
+
+    assert integrate(f, np.ones(1), 2, rtol=1e-8) == pytest.approx(np.sin(2), rel=1e-7)
+    assert len(times) < 1000
+
+
+@pytest.mark.parametrize("size", [0, 1e-200, 1e-12])
+def test_an_input_wakes_a_state_at_rest(size):
+    problem = problems.heated_rod(31)
+    x, model = np.full(31, size), problem.model
+    exact = held(model.A(x).toarray(), model.B(x)[:, 0], x, 1, 0.01)
+    np.testing.assert_allclose(accurate_step(model, x, 1, 0.01), exact, atol=1e-9)
+
+
+def test_an_input_that_cancels_the_load_leaves_a_state_at_rest():
+    model = Model([[0, 1], [-1e6, -1e4]], [0, 1], c=[0, -9.81])
+    assert abs(accurate_step(model, [1e-18, 0], 9.81, 1)).max() < 1e-15
+
+
+def test_threads_do_not_disturb_each_other():
+    def step(rate):
+        return accurate_step(Model([[-1, 1], [0, -rate]], [1, 1]), [1, 1], 1, 0.1).tolist()
+
+    rates = np.logspace(3, 6, 16)
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(step, rates)) == list(map(step, rates))
+
+
+def test_dry_friction_is_refused_and_the_remedy_works(monkeypatch):
+    monkeypatch.setattr("sdre_id.integrators.radau.MOST_STEPS", 300)
+    with pytest.raises(SdreIdError, match="tanh"):
+        integrate(lambda t, v: 0.5 - np.sign(v), np.ones(1), 3, rtol=1e-8)
+    creep = integrate(lambda t, v: 0.5 - np.tanh(v / 0.001), np.ones(1), 3, rtol=1e-8)
+    assert creep == pytest.approx(0.001 * np.arctanh(0.5))
+
+
+def test_steps_take_durations():
+    dt = timedelta(milliseconds=500)
+    assert accurate_step(Model(-1), [1], None, dt) == pytest.approx(np.exp(-0.5))
+    assert implicit_euler(Model(-1), [1], None, np.timedelta64(dt)).x == pytest.approx(2 / 3)
