@@ -4,7 +4,7 @@ import numpy as np
 
 from ..checks import Array
 from ..models import Grid, Library, StencilTerm
-from ..models.upwind import UpwindTerm
+from ..models.terms import UpwindTerm
 
 MOST_EDGES = 16
 

@@ -1,26 +1,29 @@
 """What a system is: grids, stencils, terms, libraries and models."""
 
 from .boundary import Boundary
-from .factorisation import FactorisedModel
-from .grid import Grid
-from .library import Library
-from .library_model import LibraryModel
+from .factorisation import FactorisedModel, check_factorisation, check_jacobian
+from .grid import Grid, point_sensors
+from .jacobians import differences, zeros
+from .library import Library, LibraryModel
 from .model import Model
-from .points import point_sensors
+from .space import Field, Space
 from .terms import Source, StencilTerm, Term
-from .verification import check_factorisation, check_jacobian
 
 __all__ = [
     "Boundary",
     "FactorisedModel",
+    "Field",
     "Grid",
     "Library",
     "LibraryModel",
     "Model",
     "Source",
+    "Space",
     "StencilTerm",
     "Term",
     "check_factorisation",
     "check_jacobian",
+    "differences",
     "point_sensors",
+    "zeros",
 ]

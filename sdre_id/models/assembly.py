@@ -14,6 +14,9 @@ from .grid import Grid
 from .stencils import FourierStencil, derivative
 from .terms import StencilTerm
 
+DENSE_FOURIER = 128  # unknowns up to which one matrix product is quicker than the transforms
+PATTERNS = 4  # sparsity patterns that are kept, since an estimate may visit many subsets of terms
+
 
 class Assembly:
     """The terms F_j = x^p_j ∘ (D_j x + g_j + G_j u), where g and G come from the boundaries.
@@ -36,7 +39,7 @@ class Assembly:
         self._stacked: Matrix = None
         if not self._spectral:
             self._stacked = sparse.vstack([s.matrix for s in self._stencils], format="csr")
-        elif grid.size <= 128:  # one small product is quicker than the transforms
+        elif grid.size <= DENSE_FOURIER:
             self._stacked = np.vstack([np.eye(grid.size), *(s.matrix for s in self._stencils[1:])])
         else:
             modes = (*grid.shape[:-1], grid.shape[-1] // 2 + 1)
@@ -64,8 +67,8 @@ class Assembly:
         return table
 
     def rate(self, table: Array, x: Array, u: Array | None) -> Array:
-        """Return Σ μ_j F_j, shape (n,)."""
-        return np.einsum("dn,dn->n", table @ self._powers(x), self._derivatives(x, u))
+        """Return Σ μ_j F_j, shape (..., n)."""
+        return np.einsum("...dn,...dn->...n", table @ self._powers(x), self._derivatives(x, u))
 
     def matrix(self, table: Array, x: Array) -> Matrix:
         """Return A(x)."""
@@ -121,7 +124,7 @@ class Assembly:
                 result += weights[d, :, None] * self._stencils[d].matrix
             return result
         if used.tobytes() not in self._patterns:
-            if len(self._patterns) == 4:  # estimated models may visit many subsets
+            if len(self._patterns) == PATTERNS:
                 self._patterns.clear()
             self._patterns[used.tobytes()] = self._pattern(used)
         template, bands, to_columns = self._patterns[used.tobytes()]

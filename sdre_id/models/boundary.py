@@ -6,6 +6,8 @@ from typing import Any
 from .. import checks
 from ..errors import InputError
 
+KINDS = ("dirichlet", "neumann", "robin", "periodic")
+
 
 @dataclass(frozen=True)
 class Boundary:
@@ -28,15 +30,12 @@ class Boundary:
     input: int | None = None
 
     def __post_init__(self) -> None:
-        kinds = ("dirichlet", "neumann", "robin", "periodic")
-        clean = {
-            "kind": checks.choice("boundary", self.kind, kinds),
-            "value": checks.number("the boundary's value", self.value),
-            "transfer": checks.number("the boundary's transfer", self.transfer),
-            "input": None if self.input is None else checks.count("input", self.input, 0),
-        }
-        for name, value in clean.items():
-            object.__setattr__(self, name, value)
+        vars(self).update(  # the class is frozen
+            kind=checks.choice("boundary", self.kind, KINDS),
+            value=checks.number("the boundary's value", self.value),
+            transfer=checks.number("the boundary's transfer", self.transfer),
+            input=None if self.input is None else checks.count("input", self.input, 0),
+        )
         if (self.kind == "robin") != (self.transfer != 0):
             raise InputError(
                 f"transfer is {self.transfer:g} at a {self.kind} end; only a Robin end has one, "

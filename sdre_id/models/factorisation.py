@@ -1,4 +1,4 @@
-"""From a right-hand side f(x, u) to the form A(x) x + B(x) u + c."""
+"""From f(x, u) to the form A(x) x + B(x) u + c, and checks of a form written by hand."""
 
 import inspect
 from collections.abc import Callable
@@ -11,10 +11,16 @@ from .. import checks
 from ..checks import Array, Matrix
 from ..errors import InputError
 from .grid import Grid
-from .model import Model, differences
+from .jacobians import differences
+from .model import NO_TIME, Model, by_row, generic_state
 
-SHORTEST_STEP = 1e-7
-"""A difference quotient over a shorter distance would be mostly rounding."""
+SHORTEST_STEP = 1e-7  # a difference quotient over a shorter distance would be mostly rounding
+ROUNDING = 1e-13  # of f, as when an equilibrium is written as sin(x + π); that is no constant
+AFFINE = 1e-6  # the relative error within which f counts as affine in u
+TRIAL_INPUTS = (0.3, -3.0)  # sizes on both sides of zero, and of the usual saturation at 1
+TRIAL_STATES = np.append(np.repeat([1, 0.1, 3], 10), 0)  # the sizes of the random states in a check
+LEAST_STATE = 1e-6  # added to each |x| in a check, so that rounding doesn't count at the origin
+NEARBY = 0.1  # the shift at which a row of a Jacobian that vanishes, as for x³ at 0, shows its size
 
 
 class FactorisedModel(Model):
@@ -31,7 +37,7 @@ class FactorisedModel(Model):
     Args:
         f: `f(x, u)`, affine in u, or `f(x)`. It maps shapes (n,) and (m,) to (n,).
         B: For `f(x)`, the (n, m) input matrix or a function of x that returns it.
-        states: n, unless `B` or `grid` shows it.
+        states: n or the states' names, unless `B` or `grid` shows it.
         inputs: m for `f(x, u)`. The default is 1.
         grid: The grid that the states sit on, if any.
     """
@@ -43,15 +49,15 @@ class FactorisedModel(Model):
         f: Callable[..., Any],
         B: Any = None,
         *,
-        states: int | None = None,
+        states: Any = None,
         inputs: int | None = None,
         grid: Grid | None = None,
     ) -> None:
-        self._f, self._takes_input = f, takes_input(f)
+        self._function, self._takes_input = f, _arity(f) == 2
         if self._takes_input and B is not None:
             raise InputError("f takes u, so it already says how the input acts; leave out B.")
         if not self._takes_input and inputs is not None:
-            raise InputError(f"inputs is {inputs!r}, but f takes only x; pass f(x, u), or B.")
+            raise InputError(f"inputs is {inputs!r}, but f takes only x; pass B in its place.")
         self._no_input = np.zeros(checks.count("inputs", 1 if inputs is None else inputs))
         B = self._input_slopes if self._takes_input else B
         super().__init__(self._slopes, B, states=states, grid=grid, name="f")
@@ -59,28 +65,26 @@ class FactorisedModel(Model):
             raise InputError("f doesn't show the number of states; pass states=.")
         checks.memory(f"A dense A(x) of {self.states} states", 24 * self.states**2, "Use a Library")
 
-        probe = np.linspace(0.3, 0.4, self.states)
+        probe = generic_state(self.states)
         self._at_origin = checks.vector("f at the origin", self._rate(0 * probe))
-        # An equilibrium that is written as sin(x + π) is off by rounding, which is no constant.
-        if (np.abs(self._at_origin) > 1e-13 * np.abs(self._rate(probe))).any():
+        if (np.abs(self._at_origin) > ROUNDING * np.abs(self._rate(probe))).any():
             self._c = self._at_origin
         if self._takes_input:
             self._check_affine(probe)
 
-    def f(self, x: ArrayLike, u: ArrayLike | None = None) -> Array:
-        x = np.asarray(x, dtype=float)
-        if u is None or self._takes_input:
-            return self._rate(x, u)
-        return self._rate(x) + self._input_part(x) @ u
+    def _f(self, x: Array, u: Array | None) -> Array:
+        if u is not None and self._takes_input:
+            return by_row(self._rate, x, u)
+        drift = by_row(self._rate, x)
+        return drift if u is None else drift + self._forcing(x, u)
 
-    def jacobian(self, x: ArrayLike, u: ArrayLike | None = None, *, exact: bool = True) -> Matrix:
-        x = np.asarray(x, dtype=float)
-        return differences(lambda x: self.f(x, u), x)
+    def _jacobian(self, x: Array, u: Array | None, exact: bool) -> Matrix:
+        return differences(lambda x: self._f(x, u), x)
 
-    def _rate(self, x: Array, u: ArrayLike | None = None) -> Array:
+    def _rate(self, x: Array, u: Array | None = None) -> Array:
         if self._takes_input:
-            return evaluate(self._f, x, self._no_input if u is None else u)
-        return evaluate(self._f, x)
+            return _evaluate(self._function, x, self._no_input if u is None else u)
+        return _evaluate(self._function, x)
 
     def _slopes(self, x: Array) -> Array:
         A, corner, before = np.empty((len(x), len(x))), np.zeros(len(x)), self._at_origin
@@ -103,35 +107,130 @@ class FactorisedModel(Model):
 
     def _check_affine(self, x: Array) -> None:
         drift, B = self._rate(x), self._input_slopes(x)
-        for size in (0.3, -3.0):
+        for size in TRIAL_INPUTS:
             u = size * np.linspace(1, 2, B.shape[1])
             rate, affine = self._rate(x, u), drift + B @ u
-            if (np.abs(rate - affine) > 1e-6 * (np.abs(drift) + np.abs(B) @ np.abs(u))).any():
+            if (np.abs(rate - affine) > AFFINE * (np.abs(drift) + np.abs(B) @ np.abs(u))).any():
                 raise InputError(
-                    f"f is not affine in u: at u = {show(u)} it gives {show(rate)}, where a "
-                    f"straight line gives {show(affine)}. Move a saturation to limits=, or make "
+                    f"f is not affine in u: at u = {_show(u)} it gives {_show(rate)}, where a "
+                    f"straight line gives {_show(affine)}. Move a saturation to limits=, or make "
                     "u a state and its rate the input."
                 )
 
 
-def takes_input(f: Any) -> bool:
-    """Say whether f is called as f(x, u) and not as f(x)."""
+def check_factorisation(
+    model: Model, f: Callable[..., Any], *, at: ArrayLike | None = None, rtol: float = 1e-8
+) -> float:
+    """Check that A(x) x + B(x) u + c = f(x, u), and return the largest relative difference.
+
+    Args:
+        model: The `Model`, with n states and m inputs.
+        f: `f(x, u)`, or `f(x)` to check A(x) x + c alone. It returns shape (n,).
+        at: The states to try, shape (k, n), such as a run's. By default they are the origin,
+            where a quotient like sin x / x fails, and 30 random states of sizes 0.1, 1 and 3.
+        rtol: The difference allowed in each equation, relative to the size of its parts.
+
+    Raises:
+        InputError: If they differ. It names the equation, the state and the part at fault.
+    """
+    with_input, rtol = _arity(f) == 2, checks.positive("rtol", rtol)
+    model, states = _samples(model, at)
+    inputs = np.random.default_rng(1).standard_normal((len(states), model.inputs))
+    rest = f"inputs={max(model.inputs, 1)}" if with_input else "B=B"
+    worst, automatic = 0.0, f"FactorisedModel(f, states={model.states}, {rest})"
+    for x, u in zip(states, inputs, strict=True):
+        A, B = _matrices(model, x)
+        trials = {"A(x) x" if model.c is None else "A(x) x + c": 0 * u}
+        if with_input:
+            trials[f"B(x) is wrong: with u = {_show(u)} the model"] = u
+        for part, v in trials.items():
+            wanted = _evaluate(f, x, v) if with_input else _evaluate(f, x)
+            checks.array(f"f at x = {_show(x)} (at= chooses other states)", wanted)
+            constant = 0 if model.c is None else model.c
+            found = A @ x + B @ v + constant
+            size = abs(A) @ (np.abs(x) + LEAST_STATE) + np.abs(B) @ np.abs(v) + np.abs(wanted)
+            errors = np.abs(found - wanted) / np.where(size, size, 1)
+            if errors[i := errors.argmax()] > rtol:
+                raise InputError(
+                    f"{part} gives {found[i]:.10g} for x[{i}]' at x = {_show(x)}, and f gives "
+                    f"{wanted[i]:.10g}. Check row {i}, or let {automatic} work it out."
+                )
+            worst = max(worst, errors[i])
+    return float(worst)
+
+
+def check_jacobian(model: Model, *, at: ArrayLike | None = None, rtol: float = 1e-5) -> float:
+    """Check a `jacobian=` against central differences, and return the largest relative difference.
+
+    It serves a `Model` and, through `library.model(...)`, a library's terms. `at`, shape (k, n),
+    is as in `check_factorisation`, and `rtol` is relative to the largest entry of each row.
+
+    Raises:
+        InputError: If they differ. It names the entry and the state.
+    """
+    rtol = checks.positive("rtol", rtol)
+    model, states = _samples(model, at)
+    worst = 0.0
+    for x in states:
+        _matrices(model, x)
+        found, wanted = checks.dense(model.jacobian(x)), differences(model.f, x)
+        nearby = checks.dense(model.jacobian(x + NEARBY))
+        size = np.abs([found, wanted, nearby]).max(axis=(0, 2))[:, None]
+        errors = np.abs(found - wanted) / np.where(size, size, 1)
+        i, j = np.unravel_index(errors.argmax(), errors.shape)
+        if errors[i, j] > rtol:
+            raise InputError(
+                f"jacobian(x)[{i}, {j}] is {found[i, j]:.8g} at x = {_show(x)}, and differences "
+                f"give {wanted[i, j]:.8g}. Return the derivative of A(x) x, which is not A(x)."
+            )
+        worst = max(worst, errors[i, j])
+    return float(worst)
+
+
+def _samples(model: Model, at: ArrayLike | None) -> tuple[Model, Array]:
+    if not isinstance(model, Model):
+        raise InputError(f"model is {model!r}; pass a Model, such as library.model(mu, B).")
+    if at is not None:
+        states = model.space.trajectory(at, "at")
+        return model.sized(states.shape[1]), states
+    if model.states is None:
+        raise InputError("The model is made of functions alone; pass states= to it, or at= here.")
+    sizes = TRIAL_STATES[:, None]
+    return model, sizes * np.random.default_rng(0).uniform(-1, 1, (len(sizes), model.states)) + 0.0
+
+
+def _matrices(model: Model, x: Array) -> tuple[Any, Array]:
+    try:
+        with np.errstate(all="ignore"):
+            return model.matrices(x)
+    except InputError as error:
+        raise InputError(
+            f"At x = {_show(x)}: {error} If a quotient is 0/0 here, give it its limit: sin x / x "
+            "is np.sinc(x / np.pi)."
+        ) from error
+
+
+def _arity(f: Any) -> int:
+    """Return 2 for f(x, u) and 1 for f(x), and refuse any other function."""
     if not callable(f):
         raise InputError(f"f is {f!r}; pass a function f(x, u) or f(x).")
     if isinstance(f, np.ufunc):
-        return f.nin == 2
+        return f.nin
     parameters = inspect.signature(f).parameters.values()
     names = [p.name for p in parameters]
     required = sum(p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters)
-    if required > 2 or (required == 2 and "t" in names[:2]):
+    if required > 2 or (required == 2 and "t" in names[:2]) or not names:
+        state = next((name for name in names if name != "t"), "x")
+        call = ", ".join("0" if name == "t" else name for name in names[:required])
         raise InputError(
             f"f takes ({', '.join(names)}); pass a function of (x, u) or of x alone, such as "
-            "lambda x, u: f(0, x, u). For a python-control system use interop.model."
+            f"lambda {state}{', u' * ('u' in names)}: f({call}). {NO_TIME * ('t' in names)}"
+            "For a python-control system use interop.model."
         )
-    return required == 2 or names[1:2] == ["u"]
+    return 2 if required == 2 or names[1:2] == ["u"] else 1
 
 
-def evaluate(f: Callable[..., Any], x: Array, *u: ArrayLike) -> Array:
+def _evaluate(f: Callable[..., Any], x: Array, *u: ArrayLike) -> Array:
     """Return f(x) or f(x, u), shape (n,). f gets copies, and may return a row or a column."""
     value = f(x.copy(), *(np.array(one, dtype=float) for one in u))
     if isinstance(value, list | tuple):  # [x[1], -x[0] + u] mixes a number with an array of one
@@ -142,6 +241,6 @@ def evaluate(f: Callable[..., Any], x: Array, *u: ArrayLike) -> Array:
     return rate
 
 
-def show(vector: Array) -> str:
+def _show(vector: Array) -> str:
     """Return a vector as short text for a message."""
     return np.array2string(vector, precision=4, separator=", ", threshold=8, edgeitems=2)

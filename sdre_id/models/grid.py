@@ -1,20 +1,26 @@
-"""Uniform grids on an interval or a rectangle."""
+"""Uniform grids on an interval or a rectangle, and values at and between their nodes."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.interpolate import make_interp_spline
 
 from .. import checks
-from ..checks import Array
+from ..checks import Array, Matrix
 from ..errors import InputError
 from .boundary import Boundary, ends, pair
 
 BYTES_PER_POINT = 2000  # stencils, factorisations and Riccati bases together
+ROUNDING = 1e-9  # of a position, as a part of the spacing
+ENDS_DEVIATIONS = 4  # of the noise, by which the two copies of a periodic end may differ
+ENDS_TOLERANCE = 1e-3  # the same without noise, as a part of the values' range
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,33 @@ class Axis:
         if not self.periodic:
             weights[[0, -1]] /= 2
         return weights[self.free]
+
+    @property
+    def counts(self) -> tuple[int, int, int]:
+        """The lengths of a profile: the unknowns, with Dirichlet ends, and with both ends."""
+        return self.free.stop - self.free.start, self.points, self.points + self.periodic
+
+    def extension(self, count: int) -> Matrix:
+        """Return the matrix that takes the unknowns to a profile of one of the `counts`."""
+        if count == self.counts[0]:
+            return sparse.eye_array(count)
+        return sparse.eye_array(self.points, format="csr")[
+            np.arange(count) % self.points, self.free
+        ]
+
+    def interpolate(self, values: Array, at: Array, degree: int) -> Array:
+        """Return the spline through `values`, shape (unknowns, ...), at the positions `at`.
+
+        Degree 1 keeps the integral of a rough profile, such as an actuator's, and continues it
+        flat to a Dirichlet end. A higher degree suits a smooth state, and extrapolates.
+        """
+        nodes, condition = self.nodes, None
+        if self.periodic:
+            nodes, condition = np.append(nodes, self.domain[1]), "periodic"
+            values = np.concatenate([values, values[:1]])
+        elif degree == 1:
+            at = at.clip(nodes[0], nodes[-1])
+        return make_interp_spline(nodes, values, min(degree, len(nodes) - 1), bc_type=condition)(at)
 
 
 class Grid:
@@ -93,24 +126,33 @@ class Grid:
         self.weights = reduce(np.kron, [axis.weights for axis in self.axes])
         self.nodes.flags.writeable = self.weights.flags.writeable = False
 
+    @cached_property
+    def layouts(self) -> dict[tuple[int, ...], tuple[int, ...]]:
+        """The shapes that one frame may have, each with its shape as a picture."""
+        counts = [axis.counts for axis in self.axes]
+        flat = {(math.prod(picture),): picture for picture in zip(*counts, strict=True)}
+        return flat | {picture: picture for picture in product(*counts)}
+
     def unknowns(self, name: str, values: ArrayLike, *, finite: bool = True) -> Array:
         """Return the n unknowns, shape (..., n), of frames that fill the last axes of `values`.
 
-        A frame may include the Dirichlet ends, and in 2-D it may be flat or rectangular.
+        A frame may include the Dirichlet ends, and both ends of a periodic axis if they agree. In
+        2-D it may be flat or rectangular.
         """
         values = checks.array(name, values, finite=finite)
-        full = tuple(axis.points for axis in self.axes)
-        free: Any = (..., *(axis.free for axis in self.axes))
-        for frame in ((self.size,), self.shape, (math.prod(full),), full):
-            if values.shape[-len(frame) :] == frame:
-                leading = values.shape[: -len(frame)]
-                if math.prod(frame) != self.size:
-                    values = values.reshape(*leading, *full)[free]
-                return values.reshape(*leading, self.size)
-        wanted = " × ".join(map(str, self.shape)) + " values"
-        if full != self.shape:
-            wanted += f", or {' × '.join(map(str, full))} with the Dirichlet ends,"
-        raise InputError(f"{name} has shape {values.shape}; pass {wanted} for each frame.")
+        frame = next((f for f in self.layouts if values.shape[-len(f) :] == f), None)
+        if frame is None:
+            inner, *_, full = (" × ".join(map(str, p)) for p in [self.shape, *self.layouts])
+            wanted = f"{inner} values" + (f", or {full} with both ends," if full != inner else "")
+            raise InputError(f"{name} has shape {values.shape}; pass {wanted} for each frame.")
+        leading = values.shape[: -len(frame)]
+        values = values.reshape(leading + self.layouts[frame])
+        for index, axis in enumerate(self.axes, len(leading)):
+            if values.shape[index] != axis.counts[0]:
+                along = values.swapaxes(index, -1)
+                along = _joined(name, along) if axis.periodic else along[..., axis.free]
+                values = along.swapaxes(index, -1)
+        return values.reshape(*leading, self.size)
 
     def end_values(self) -> tuple[Array, Array]:
         """Return v₀ (sides,) and V (sides, inputs), with the boundary values v = v₀ + V u.
@@ -143,3 +185,60 @@ def _axis(domain: Sequence[float], points: float, boundary: Any) -> Axis:
     if low >= high:
         raise InputError(f"The grid's interval is ({low:g}, {high:g}); pass (a, b) with a < b.")
     return Axis((low, high), checks.count("points", points, 3), ends(boundary))
+
+
+def _joined(name: str, values: Array) -> Array:
+    """Return periodic profiles, shape (..., points + 1), without their copy of the first point.
+
+    White noise of variance σ² gives the gap between the copies the variance 2σ², and a difference
+    of order q the variance C(2q, q) σ², to which a smooth profile adds little. The median gap over
+    k profiles may reach √2 σ (1 + `ENDS_DEVIATIONS`/√k), with σ as large as it is near either end.
+    """
+    rows: Any = np.ma.masked_invalid(values.reshape(-1, values.shape[-1]))
+    gaps = np.ma.abs(rows[:, -1] - rows[:, 0]).compressed()
+    if gaps.any():
+        q = min(4, rows.shape[1] - 1)
+        squares = (np.diff(rows, q) ** 2).mean(axis=0).filled(0) / math.comb(2 * q, q)
+        noise = math.sqrt(2 * max(squares.mean(), squares[0], squares[-1]))
+        allowed = noise * (1 + ENDS_DEVIATIONS / math.sqrt(len(gaps)))
+        if (gap := np.median(gaps)) > allowed + ENDS_TOLERANCE * np.ma.ptp(rows):
+            raise InputError(
+                f"{name} has {rows.shape[1]} points on a periodic axis of {rows.shape[1] - 1}, but "
+                f"its two ends differ by {gap:.3g}, so the last is no copy of the first. If it "
+                f"lies one spacing before the end, give that axis {rows.shape[1]} points. If it "
+                "lies at the end, the values aren't periodic: choose another boundary."
+            )
+    values[..., 0] = np.where(np.isfinite(values[..., 0]), values[..., 0], values[..., -1])
+    return values[..., :-1]
+
+
+def point_sensors(grid: Grid, positions: ArrayLike) -> Array:
+    """Return C, shape (q, n), for which C x is the profile x at q positions, linearly interpolated.
+
+    `positions` has shape (q,) in 1-D and (q, 2) in 2-D.
+    """
+    if not isinstance(grid, Grid):
+        raise InputError(f"grid is {grid!r}; pass a Grid. For an ODE, take rows of np.eye(n).")
+    if len(grid.axes) == 1:
+        points = checks.vector("positions", positions)[:, None]
+    else:
+        points = np.atleast_2d(checks.array("positions", positions))
+        points = checks.array("positions", points, (None, 2))
+    if not len(points):
+        raise InputError("positions is empty; pass at least one.")
+    checks.memory(f"C for {len(points)} sensors", 16 * len(points) * grid.size, "Use fewer sensors")
+    return np.array([reduce(np.kron, map(_hat_weights, grid.axes, point)) for point in points])
+
+
+def _hat_weights(axis: Axis, position: float) -> Array:
+    nodes = axis.nodes
+    low, high = axis.domain if axis.periodic else (nodes[0], nodes[-1])
+    if not low - ROUNDING * axis.spacing <= position <= high + ROUNDING * axis.spacing:
+        raise InputError(
+            f"A sensor is at {position:.15g}; place it among the unknowns, from {low:.15g} to "
+            f"{high:.15g}."
+        )
+    distance = np.abs(nodes - position)
+    if axis.periodic:
+        distance = np.minimum(distance, high - low - distance)
+    return np.maximum(1 - distance / axis.spacing, 0)

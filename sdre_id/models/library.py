@@ -1,90 +1,96 @@
 """Libraries of candidate terms, and the models that their coefficients give."""
 
 import contextlib
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
+from operator import add
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import checks
-from ..checks import Array
+from ..checks import Array, Matrix
 from ..errors import InputError
 from .assembly import Assembly
 from .grid import Grid
-from .library_model import LibraryModel
+from .jacobians import zeros
+from .model import Model, arguments
 from .space import Space
-from .terms import StencilTerm, Term, parse
-from .upwind import UpwindTerm
+from .terms import StencilTerm, Term, UpwindTerm, parse
 
 MAX_ORDER = 40
 
 
-class Library(Space):
+class Library:
     """The p candidate terms F_j of an equation x' = Σ_j μ_j F_j(x, u) + B u.
 
     Args:
         terms: Each a `Term`, a `Source`, or on a grid a string: a power of y times one derivative,
             as in `"y^3"`, `"y^2*y_x"`, `"y_xxxx"`, and in 2-D `"y*y_x1"` or `"laplacian"`.
         grid: The `Grid` of a PDE.
-        states: The number of states n of an ODE.
+        states: The number of states n of an ODE, or their names.
         order: The stencils' accuracy: 2, 4, 6, …, or `"spectral"` on a periodic grid.
         known: Coefficients that are given and not learnt, by name.
         upwind: First-derivative terms to difference upwind, each with the sign of its
             coefficient, as in `{"y*y_x": -1}`.
 
     Attributes:
+        space: The `Space` of the states.
         names: The p names, in library order.
+        terms: The p terms, each of which declares what a `Term` does.
+        input_terms: The positions of the terms that have a B of their own.
         inputs: The number of inputs that act through terms or boundaries; 0 if none do.
     """
 
-    states: int
-
     def __init__(
         self,
-        terms: Iterable[str | Term],
+        terms: Iterable[str | Term | StencilTerm],
         *,
         grid: Grid | None = None,
-        states: int | None = None,
+        states: Any = None,
         order: int | str = 2,
         known: Mapping[str, float] | None = None,
         upwind: Mapping[str, float] | None = None,
     ) -> None:
-        super().__init__(states, grid)
-        if grid is None and states is None:
+        self.space = Space.of(states, grid)
+        if self.space.size is None:
             raise InputError("The library has no size; pass grid= for a PDE or states= for an ODE.")
+        self.states, self.grid = self.space.size, self.space.grid
         if isinstance(terms, str | set) or not isinstance(terms, Iterable):
             raise InputError(f"terms is {terms!r}; pass a list, such as ['y_xx', 'y'].")
-        self.order = _order(order, grid)
+        self.order = _order(order, self.space)
         self.terms = [self._term(term) for term in terms]
         if not self.terms:
-            raise InputError("terms is empty; pass a list, such as ['y_xx', 'y'].")
+            raise InputError("terms is empty; pass a list with at least one string or Term.")
         self.names = tuple(term.name for term in self.terms)
         self._meanings = [_meaning(term) for term in self.terms]
         for j, name in enumerate(self.names):
             if self._meanings.index(self._meanings[j]) != j or self.names.index(name) != j:
-                raise InputError(f"The term {name!r} is in the library twice; drop one.")
-        self.known = self.by_name("known", known)
-        self.upwind = self.by_name("upwind", upwind)
+                raise InputError(
+                    f"The term {name!r} is in the library twice; drop one, or rename your own."
+                )
+        self.known: dict[str, float] = self.by_name("known", known)
+        self.upwind: dict[str, float] = self.by_name("upwind", upwind)
         for name, sign in self.upwind.items():
-            term = self.terms[self.index(name)]
-            if grid is None or not isinstance(term, StencilTerm):
-                raise InputError(f"upwind has {name!r}; name a string term, such as 'y*y_x'.")
-            self.terms[self.index(name)] = UpwindTerm(term, grid, sign)
+            self.terms[self.index(name)] = self._upwind(self.terms[self.index(name)], sign)
 
         # String terms are evaluated together; every other term is a small model of its own.
-        built_in = {j: t for j, t in enumerate(self.terms) if isinstance(t, StencilTerm)}
-        self.assembled = np.array(list(built_in), dtype=int)
+        strings = {j: t for j, t in enumerate(self.terms) if isinstance(t, StencilTerm)}
+        self.assembled = np.array(list(strings), dtype=int)
         self.assembly = (
-            Assembly([*built_in.values()], grid, self.order) if grid and built_in else None
+            Assembly([*strings.values()], self.grid, self.order) if self.grid and strings else None
         )
-        self.parts = {j: t.model(self) for j, t in enumerate(self.terms) if isinstance(t, Term)}
-        self.input_terms = [
-            j for j, t in enumerate(self.terms) if isinstance(t, Term) and "B" in t.parts
-        ]
-        self.inputs = self.assembly.inputs if self.assembly else 0
-        for j in self.input_terms:
-            self.inputs = self.input_count(self.parts[j], first=j == self.input_terms[0])
+        self.parts = {
+            j: t.model(self.space) for j, t in enumerate(self.terms) if isinstance(t, Term)
+        }
+        counts = {j: m for j, part in self.parts.items() if (m := part.inputs)}
+        self.input_terms = list(counts)
+        self.inputs = max([self.assembly.inputs if self.assembly else 0, *counts.values()])
+        # The ends' inputs come first, and others may follow. A user's B has a column for each.
+        self._complete = [j for j in counts if self.names[j] not in self.upwind]
+        for j in self._complete:
+            self.input_count(self.parts[j])
 
     def __len__(self) -> int:
         return len(self.terms)
@@ -110,26 +116,27 @@ class Library(Space):
                 return self._meanings.index(_meaning(parse(name, len(self.grid.axes))))
         return None
 
-    def by_name(self, what: str, values: Mapping[str, float] | None) -> dict[str, float]:
-        """Return a checked copy of numbers given by term, under the library's own spelling."""
-        if not isinstance(values, Mapping | None):
-            raise InputError(f"{what} is {values!r}; pass a dict, as in {{{self.names[0]!r}: 1}}.")
-        result = {
-            self.names[self.index(name)]: checks.number(f"{what}[{name!r}]", value)
-            for name, value in (values or {}).items()
-        }
-        if values and len(result) < len(values):
+    def by_name(
+        self, what: str, values: Any, read: Callable[[str, Any], Any] = checks.number
+    ) -> dict[str, Any]:
+        """Return values that are labelled by term, under the library's own spelling.
+
+        `read(label, value)` checks each of them. By default they are numbers.
+        """
+        given = checks.mapping(what, values, f"{{{self.names[0]!r}: 1}}")
+        result = {self.names[self.index(k)]: read(f"{what}[{k!r}]", v) for k, v in given.items()}
+        if len(result) < len(given):
             raise InputError(f"{what} is {values!r}, which names a term twice; drop one.")
         return result
 
     def vector(self, coefficients: Mapping[str, float] | ArrayLike) -> Array:
         """Return the coefficients in library order, shape (p,). Missing ones are known or zero."""
-        if not isinstance(coefficients, Mapping):
+        if (given := checks.labelled("coefficients", coefficients)) is None:
             return checks.vector("coefficients", coefficients, len(self))
-        given = self.known | self.by_name("coefficients", coefficients)
+        given = self.known | self.by_name("coefficients", given)
         return np.array([given.get(name, 0.0) for name in self.names])
 
-    def model(self, coefficients: Mapping[str, float] | ArrayLike, B: Any = None) -> LibraryModel:
+    def model(self, coefficients: Mapping[str, float] | ArrayLike, B: Any = None) -> "LibraryModel":
         """Return the `Model` with these coefficients, given by name or with shape (p,).
 
         `B`, an (n, m) array or a function of x, holds the inputs whose gain is known.
@@ -138,48 +145,212 @@ class Library(Space):
 
     def columns(self, x: ArrayLike, u: ArrayLike | None = None) -> Array:
         """Return every F_j(x, u), shape (..., p, n), for x of shape (..., n) and u (..., m)."""
-        x = np.asarray(x, dtype=float)
-        u = None if u is None else np.asarray(u, dtype=float)
+        x, u = arguments(self.space, x, u)
         if self.assembly and not self.parts:
             return self.assembly.columns(x, u)
         result = np.empty((*x.shape[:-1], len(self), self.states))
         if self.assembly:
             result[..., self.assembled, :] = self.assembly.columns(x, u)
         for j, part in self.parts.items():
-            result[..., j, :] = part._rates(x, u)
+            result[..., j, :] = part._f(x, u)
         return result
 
-    def input_count(self, part: Any, *, first: bool = False) -> int:
+    def at_order(self, order: int | str) -> "Library":
+        """Return the library of the terms with a derivative, with central stencils of `order`."""
+        return Library([t.name for t in self.terms if t.order], states=self.space, order=order)
+
+    def refined(self, factor: int) -> "Library":
+        """Return these terms on a grid with `factor` times as many cells. An ODE stays as it is."""
+        if (fine := self.space.refined(factor)) is self.space:
+            return self
+        terms = [term.refined(self.space, fine) for term in self.terms]
+        return Library(terms, states=fine, order=self.order, known=self.known, upwind=self.upwind)
+
+    def input_count(self, part: Model) -> int:
         """Return the number of columns of `part`'s B, if that fits the library's other inputs."""
         m = part.inputs
-        if m < self.inputs or (m > self.inputs and self.input_terms and not first):
+        if m < self.inputs or (m > self.inputs and self._complete):
             raise InputError(
                 f"B of {part.name} has {m} columns, but the library's terms or boundaries use "
-                f"{self.inputs} inputs; give every B one column for each input."
+                f"{self.inputs} inputs; give every B one column for each input, with zeros where "
+                "an input doesn't act through it."
             )
         return m
 
-    def _term(self, term: str | Term) -> Term | StencilTerm:
+    def _term(self, term: Any) -> Term | StencilTerm:
+        if not isinstance(term, str | Term | StencilTerm):
+            raise InputError(f"A term is {term!r}; pass a Term, a Source or, on a grid, a string.")
         if isinstance(term, Term):
             return term
-        if not isinstance(term, str):
-            raise InputError(f"A term is {term!r}; pass a string, a Term or a Source.")
         if self.grid is None:
-            raise InputError(f"The term {term!r} needs a grid; pass grid=, or a Term for an ODE.")
-        return parse(term, len(self.grid.axes))
+            raise InputError(
+                f"The term {term!r} needs a grid; pass grid= in place of states=, or write the "
+                "term of an ODE as Term(name, A=...)."
+            )
+        return parse(term if isinstance(term, str) else term.name, len(self.grid.axes))
+
+    def _upwind(self, term: Term | StencilTerm, sign: float) -> Term:
+        if not (self.grid and isinstance(term, StencilTerm) and term.order == 1):
+            raise InputError(
+                f"upwind has {term.name!r}, which is no string term with a first derivative; "
+                "leave it out."
+            )
+        if sign not in (-1, 1):
+            raise InputError(f"upwind[{term.name!r}] is {sign:g}; pass its coefficient's sign, ±1.")
+        return UpwindTerm(term, self.grid, sign)
+
+    def state(self, x: Any, name: str = "x") -> Array:  # TEMPORARY
+        """Read one state."""
+        return self.space.state(x, name)
+
+    def input_matrix(self, B: Any, name: str = "B") -> Array:
+        """Read B."""
+        return self.space.input_matrix(B, name)  # END
+
+
+class LibraryModel(Model):
+    """The system x' = Σ_j μ_j F_j(x, u) + B u, which is linear in its parameters θ = μ.
+
+    `Library.model` makes it.
+
+    Attributes:
+        library: The `Library` of the terms F_j.
+        coefficients: μ, shape (p,).
+        fixed: The `Model` that holds B alone, or None if there is no B.
+    """
+
+    states: int
+
+    def __init__(self, library: Library, coefficients: Array, B: Any) -> None:
+        super().__init__(states=library.space)
+        self.library, self.parameters, self._assembly = library, library.names, library.assembly
+        self.fixed = None if B is None else Model(B=B, states=self.space)
+        self._inputs = library.inputs if self.fixed is None else library.input_count(self.fixed)
+        self._set(coefficients)
+        at_ends = self._assembly is not None and self._assembly.inputs > 0
+        self._B_varies = at_ends or any(callable(part._B) for _, part in self._parts)
+
+    def with_coefficients(self, coefficients: Array) -> Self:
+        other = object.__new__(type(self))  # as copy.copy, in a tenth of the time
+        other.__dict__.update(self.__dict__)
+        other._set(coefficients)
+        return other
+
+    def _set(self, coefficients: Array) -> None:
+        library, self.coefficients = self.library, coefficients
+        self._parts = [(coefficients[j], part) for j, part in library.parts.items()]
+        constants = [mu * part.c for mu, part in self._parts if part.c is not None]
+        if self._assembly:
+            self._table = self._assembly.table(coefficients[library.assembled])
+            constants.append(self._assembly.constant(self._table))
+        constants = [c for c in constants if c is not None]
+        self._c = reduce(add, constants) if constants else None
+        if self.fixed is not None:
+            self._parts.append((1.0, self.fixed))
+        arrays = [mu * p._A for mu, p in self._parts if not (p._A is None or callable(p._A))]
+        self._constant_A: Matrix = reduce(add, arrays) if arrays else None
+        self._constant_B: Array | None = None
+
+    @property
+    def inputs(self) -> int:
+        """The number of inputs m."""
+        return self._inputs
+
+    @property
+    def constant_B(self) -> Array | None:
+        return None if self._B_varies else super().constant_B
+
+    @property
+    def depends_on_state(self) -> bool:
+        return self._assembly is not None or any(p.depends_on_state for _, p in self._parts)
+
+    def parameter_jacobian(self, x: ArrayLike, u: ArrayLike | None = None) -> Array:
+        return self.library.columns(x, u).mT
+
+    def refined(self, factor: int, B: Any = None) -> "LibraryModel":
+        """Return this model in `Library.refined`, with the `B` given or its own interpolated."""
+        library = self.library.refined(factor)
+        if B is None and library is self.library:
+            return self
+        if B is None and self.fixed is not None:
+            if (B := self.fixed.constant_B) is None:
+                raise InputError("B is a function of the coarse state; pass refine=1, or B=.")
+            B = self.space.interpolate(B, library.space, degree=1)
+        return library.model(self.coefficients, B)
+
+    def guessed_B(self, x: Array, dt: float) -> Array:
+        """Return B(x), shape (n, m), with 1 for each unknown gain that is still zero.
+
+        An input at an end acts through every term with a derivative, so a 1 for each would give it
+        a sign and a size that depend on the unit of length. Here the inflow carries it, and
+        diffusion or else the lowest derivative, each by about one node in the time `dt`.
+        """
+        library, guess = self.library, np.where(self.coefficients != 0, self.coefficients, 1.0)
+        h = min((axis.spacing for axis in self.space.axes), default=1.0)
+        if self._assembly and self._assembly.inputs:
+            terms = [library.terms[j] for j in library.assembled]
+            ranks = [(t.order == 0, t.order != 2, t.degree, t.order) for t in terms]
+            level, columns = np.ones(self.states), self._assembly.columns
+            effects = (columns(level, np.ones(library.inputs)) - columns(level, None)).sum(axis=1)
+            signs = np.sign(effects) * [rank == min(ranks) for rank in ranks]
+            guess[library.assembled] = signs * h ** np.array([t.order for t in terms]) / dt
+        for name, sign in library.upwind.items():
+            guess[library.index(name)] = sign * h / dt
+        known = [name in library.known for name in library.names]
+        return self.with_coefficients(np.where(known, self.coefficients, guess)).B(x)
+
+    def _f(self, x: Array, u: Array | None) -> Array:
+        rate = self._assembly.rate(self._table, x, u) if self._assembly else np.zeros(x.shape)
+        for mu, part in self._parts:
+            rate += mu * part._f(x, u)
+        return rate
+
+    def _jacobian(self, x: Array, u: Array | None, exact: bool) -> Matrix:
+        parts = [mu * p._jacobian(x, u, exact) for mu, p in self._parts if p.depends_on_state]
+        if self._assembly:
+            parts.append(self._assembly.jacobian(self._table, x, u))
+        return reduce(add, parts) if parts else zeros(len(x))
+
+    def _state_part(self, x: Array) -> Matrix:
+        A = self._constant_A
+        for mu, part in self._parts:
+            if callable(part._A):
+                A = mu * part._state_part(x) if A is None else A + mu * part._state_part(x)
+        if self._assembly:
+            assembled = self._assembly.matrix(self._table, x)
+            return assembled if A is None else A + assembled
+        return zeros(len(x)) if A is None else A
+
+    def _input_part(self, x: Array) -> Array:
+        if self._constant_B is not None:
+            return self._constant_B
+        B = np.zeros((len(x), self._inputs))
+        columns = [mu * part._input_part(x) for mu, part in self._parts if part._B is not None]
+        if self._assembly and self._assembly.inputs:
+            columns.append(self._assembly.input_matrix(self._table, x))
+        for each in columns:
+            B[:, : each.shape[1]] += each
+        if not self._B_varies:
+            self._constant_B = B
+        return B
+
+    def __repr__(self) -> str:
+        pairs = zip(self.library.names, self.coefficients, strict=True)
+        return f"Model({', '.join(f'{name}: {mu:.6g}' for name, mu in pairs if mu)})"
 
 
 def _meaning(term: Term | StencilTerm) -> Any:
     return term.name if isinstance(term, Term) else (term.power, term.derivative)
 
 
-def _order(order: int | str, grid: Grid | None) -> int | str:
+def _order(order: Any, space: Space) -> int | str:
+    periodic = bool(space.axes) and all(axis.periodic for axis in space.axes)
     if isinstance(order, str):
-        order = checks.choice("order", order, ["spectral"])
-        if grid is None or not all(axis.periodic for axis in grid.axes):
-            raise InputError(f"order is 'spectral' on {grid}; use a periodic grid, or order=4.")
-        return order
-    order = checks.count("order", order, 2)
-    if order % 2 or order > MAX_ORDER:
-        raise InputError(f"order is {order}; pass an even number up to {MAX_ORDER}, or 'spectral'.")
-    return order
+        if periodic and order.strip().lower() == "spectral":
+            return "spectral"
+    elif (count := checks.number("order", order)) in range(2, MAX_ORDER + 1, 2):
+        return int(count)
+    raise InputError(
+        f"order is {order!r}; pass an even number from 2 to {MAX_ORDER}, or on a periodic grid "
+        "'spectral'."
+    )
