@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -33,3 +36,53 @@ def test_other_files_are_refused(write, message, tmp_path):
     write(tmp_path / "file.npz")
     with pytest.raises(SdreIdError, match=message):
         storage.load(tmp_path / "file.npz", "thing", 1)
+
+
+def test_any_damaged_byte_is_harmless_or_reported(tmp_path):
+    path, content = tmp_path / "file", {"a": np.arange(900.0)}
+    storage.save(path, "thing", 1, content)
+    whole, refused = path.read_bytes(), 0
+    start = whole.index(content["a"].tobytes())
+    for i in [*range(start), *range(start + content["a"].nbytes, len(whole))]:
+        path.write_bytes(whole[:i] + bytes([whole[i] ^ 9]) + whole[i + 1 :])
+        try:
+            np.testing.assert_equal(storage.load(path, "thing", 1), content)
+        except SdreIdError as error:
+            refused += "damaged" in str(error)
+    assert refused > start / 2
+
+
+def test_a_file_keeps_its_rights_and_a_new_one_gets_the_usual_ones(tmp_path):
+    (usual := tmp_path / "usual").touch()
+    storage.save(path := tmp_path / "file", "thing", 1, {})
+    assert path.stat().st_mode == usual.stat().st_mode
+    path.chmod(0o640)
+    mode = path.stat().st_mode
+    storage.save(path, "thing", 1, {"a": 1})
+    assert path.stat().st_mode == mode
+    path.chmod(0o444)
+    for refused in path, tmp_path:
+        with pytest.raises(SdreIdError, match="read-only or is no regular file"):
+            storage.save(refused, "thing", 1, {"a": 2})
+    assert storage.load(path, "thing", 1) == {"a": 1}
+
+
+@pytest.mark.parametrize("refusals", [2, 100])
+def test_a_save_waits_for_a_reader_as_on_windows(refusals, tmp_path, monkeypatch):
+    storage.save(path := tmp_path / "file", "thing", 1, {"a": 1})
+    waits = []
+
+    def replace(scratch, target):
+        if len(waits) < refusals:
+            raise PermissionError(13, "Access is denied")
+        os.replace(scratch, target)
+
+    monkeypatch.setattr(Path, "replace", replace)
+    monkeypatch.setattr(storage.time, "sleep", waits.append)
+    if refusals == 2:
+        storage.save(path, "thing", 1, {"a": 2})
+    else:
+        with pytest.raises(SdreIdError, match="no other program has open"):
+            storage.save(path, "thing", 1, {"a": 2})
+    assert storage.load(path, "thing", 1) == {"a": 2 if refusals == 2 else 1}
+    assert list(tmp_path.iterdir()) == [path]
