@@ -21,5 +21,5 @@ known = simulate(problem, SDREController.from_problem(problem))
 
 length = 9.81 / controller.posterior.mean[library.index("gravity")]
 print(known, learnt, f"The length is {length:.4f} m.", sep="\n")
-known.plot(learnt, state_names=["θ", "θ'"], path="pendulum.png")
+known.plot(learnt, state_names=["angle", "angular velocity"], path="pendulum.png")
 print("The figure is in pendulum.png")

@@ -12,6 +12,6 @@ DELAY = 2  # seconds
 
 def progress_bar(items: Iterable[T], label: str, show: bool = True) -> Iterable[T]:
     """Wrap `items` in a bar that appears after a moment, in a terminal or a notebook."""
-    if not (show and (sys.stderr.isatty() or "ipykernel" in sys.modules)):
+    if not (show and sys.stderr and (sys.stderr.isatty() or "ipykernel" in sys.modules)):
         return items
     return tqdm(items, desc=label, delay=DELAY, leave=False)

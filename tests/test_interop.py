@@ -197,3 +197,15 @@ def test_what_cannot_work_is_refused():
     }.items():
         with pytest.raises(SdreIdError, match=message):
             attempt()
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_a_sampled_system_counts_its_outputs(outputs):
+    def output(t, x, u, params):
+        return np.full(outputs, x[0])
+
+    source = ct.nlsys(swing, output, states=2, inputs=1, params={"gravity": 9.81})
+    block = interop.system(source, dt=np.timedelta64(20, "ms"))
+    assert (block.noutputs, block.dt) == (outputs, 0.02)
+    response = ct.input_output_response(block, 0.02 * np.arange(3), 0, [1, 0], squeeze=False)
+    np.testing.assert_array_equal(response.outputs, [response.states[0]] * outputs)

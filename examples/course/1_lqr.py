@@ -95,7 +95,7 @@ speeds = np.sort(-poles.real)
 fig, ax = plt.subplots(figsize=(5.5, 3.3), layout="constrained")
 ax.loglog(prices, speeds)
 ax.axhline(np.sqrt(9.81), color="k", linestyle="--", label=r"$\sqrt{9.81}$")
-ax.set(xlabel="R", ylabel="decay rate, −Re λ", title="The two closed-loop poles")
+ax.set(xlabel="R", ylabel=r"decay rate, $-\mathrm{Re}\,\lambda$", title="The two closed-loop poles")
 ax.legend()
 plt.show()
 

@@ -38,7 +38,7 @@ a = 1 - x**2
 fig, ax = plt.subplots(figsize=(5.5, 3.3), layout="constrained")
 ax.plot(x, -(1 + np.sqrt(2)) * x, label="LQR")
 ax.plot(x, -(a + np.sqrt(a**2 + 1)) * x, label="SDRE")
-ax.set(xlabel="x", ylabel="u", title="Two feedback laws for x' = x − x³ + u")
+ax.set(xlabel="x", ylabel="u", title="Two feedback laws for x' = x - x³ + u")
 ax.legend()
 plt.show()
 

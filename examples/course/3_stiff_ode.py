@@ -74,7 +74,7 @@ for ax, (method, ratio) in zip(axes, trials, strict=True):
     for _ in range(steps := round(0.025 / dt)):
         x = x + dt * model.f(x) if method == "explicit" else implicit_euler(model, x, None, dt).x
     ax.plot(nodes, x)
-    ax.set(xlabel=r"$\xi$", title=f"{method}, Δt = {ratio} h², {steps} steps")
+    ax.set(xlabel=r"$\xi$", title=f"{method}, dt = {ratio} h², {steps} steps")
 plt.show()
 
 # %% [markdown]
@@ -148,8 +148,8 @@ def second_difference(n):
 for n in (9, 19, 39):
     wave = np.sin(np.pi * np.arange(1, n + 1) / (n + 1))
     error = abs(second_difference(n) @ wave + np.pi**2 * wave).max()
-    print(f"n = {n}: the error on sin πξ is {error:.4f}")
-    assert np.isclose(error * (n + 1) ** 2, np.pi**4 / 12, rtol=0.01), "It should be π⁴h²/12."
+    print(f"n = {n}: the error on the first sine is {error:.4f}")
+    assert np.isclose(error * (n + 1) ** 2, np.pi**4 / 12, rtol=0.01), "It should be pi^4 h²/12."
 print("Exercise 1 is right.")
 
 # %% [markdown]

@@ -144,7 +144,7 @@ m0, Sigma0 = np.array([2.0, -1.0]), np.array([[1, 0.3], [0.3, 0.5]])
 reference = BayesianRegression(m0, Sigma0, sigma=0.2)
 reference.update(X, Y)
 m, Sigma = posterior(X, Y, 0.2, m0, Sigma0)
-assert np.allclose(Sigma, reference.covariance), "The covariance is wrong. Did you square σ?"
+assert np.allclose(Sigma, reference.covariance), "The covariance is wrong. Did you square sigma?"
 assert np.allclose(m, reference.mean), "The mean is wrong. Did you use the prior's mean?"
 print("Exercise 1 is right.")
 
@@ -190,7 +190,7 @@ def experiment():
 
 # %% tags=["check"]
 positions = np.array(experiment(), dtype=float)
-assert positions.shape == (10,) and abs(positions).max() <= 1, "Ten positions, with |z| ≤ 1."
+assert positions.shape == (10,) and abs(positions).max() <= 1, "Ten positions, with |z| <= 1."
 belief = BayesianRegression([0, 0], 1, sigma=0.2)
 belief.update(*measure(positions))
 assert belief.std[1] < 0.27, f"The std is {belief.std[1]:.3f}. Where do z and z³ differ most?"

@@ -110,7 +110,7 @@ limited = {}
 for limit in (0.5, 0.2, 0.1):
     bounded = problems.allen_cahn(points=41).replace(limits=(-limit, limit), dt=0.02, t_end=2)
     limited[limit] = simulate(bounded, SDREController.from_problem(bounded))
-labels = [f"|u| ≤ {limit}" for limit in limited]
+labels = [f"|u| <= {limit}" for limit in limited]
 limited[0.5].plot(limited[0.2], limited[0.1], labels=labels, panels=["states", "inputs", "cost"])
 plt.show()
 

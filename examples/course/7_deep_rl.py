@@ -170,7 +170,7 @@ x, u = np.random.default_rng(0).standard_normal((2, 10))
 x_next = 1.2 * x + 0.5 * u
 to_go = (1 + 2**2) / (1 - 0.2**2)  # under k = 2 the state shrinks by 0.2 at each step
 exact = [1 + 1.2**2 * to_go, 1.2 * 0.5 * to_go, 1 + 0.5**2 * to_go]
-assert np.allclose(critic(x, u, x_next, 2), exact), "The next input is the policy's, −k x_next."
+assert np.allclose(critic(x, u, x_next, 2), exact), "The next input is the policy's, -k x_next."
 print("Exercise 2 is right.")
 
 # %% [markdown]

@@ -6,7 +6,7 @@ try:
     import gymnasium
 except ModuleNotFoundError as error:
     raise MissingExtraError(
-        "sdre_id.envs needs Gymnasium. Install it with: pip install 'sdre_id[envs]'"
+        "sdre_id.envs needs Gymnasium. Install it with: pip install gymnasium"
     ) from error
 
 from .adapters import BatchedEnv, Env
@@ -16,11 +16,12 @@ from .navier_stokes import NavierStokes
 from .problem_task import ProblemTask
 from .task import Episodes, Task
 
-for _name, (_title, _) in TASKS.items():
+for _name, _entry in TASKS.items():
     gymnasium.register(
-        f"sdre_id/{_title}-v0",
+        f"sdre_id/{_entry.title}-v0",
         entry_point=f"{__name__}:Env",
         vector_entry_point=f"{__name__}:BatchedEnv",
+        max_episode_steps=_entry.steps,
         kwargs={"task": _name},
     )
 

@@ -16,14 +16,16 @@ from ..problems import Problem
 from .catalogue import make_task
 from .task import Task
 
+BYTES_PER_VALUE = 200  # of a state, with the temporary arrays of a step
 
-class _Lockstep:
+
+class _Batch:
     """Episodes that start and end together. Both environments are views of this."""
 
-    def __init__(self, task: Task, count: int, mu: Any) -> None:
-        self.task, self.count = task, count
+    def __init__(self, task: Task, count: int, mu: Any, steps: int) -> None:
+        self.task, self.count, self.steps = task, count, steps
         self.fixed = None if mu is None else self._for_each("mu", task.read_mu(mu))
-        self.k = task.steps
+        self.running = self.truncated = False
         self.observations = Box(-np.inf, np.inf, task.shape, np.float64)
         low, high = task.limits.astype(np.float32)
         self.actions = Box(low, high)
@@ -42,15 +44,17 @@ class _Lockstep:
         else:
             x = self.task.start(rng, mu)
         self.mu, self.plant, self.x, self.k = mu, plant, x, 0
+        self.running, self.truncated = True, False
         return x.copy()
 
     def step(self, u: Array) -> tuple[Array, Array, dict[str, Array]]:
-        if self.k == self.task.steps:
+        if not self.running:
             raise InputError("No episode is running; call reset().")
         u = np.clip(u, *self.task.limits)
         x_next = self.plant(self.x, u)
         state, action = self.task.costs(self.k, self.x, u, x_next)
         self.x, self.k = x_next, self.k + 1
+        self.running, self.truncated = self.k < self.steps, self.k == self.steps
         info = {"mu": self.mu.copy(), "state_cost": state, "action_cost": action}
         return x_next.copy(), -(state + action), info
 
@@ -81,64 +85,72 @@ class Env(gymnasium.Env):
         **options: Any,
     ) -> None:
         self.task = make_task(task, **options)
-        self._run = _Lockstep(self.task, 1, mu)
-        self.observation_space, self.action_space = self._run.observations, self._run.actions
+        self._batch = _Batch(self.task, 1, mu, self.task.steps)
+        self.observation_space, self.action_space = self._batch.observations, self._batch.actions
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
         """Start an episode. Return its first state and `info`."""
         super().reset(seed=seed)
-        return self._run.reset(self.np_random, options)[0], {"mu": self._run.mu[0].copy()}
+        return self._batch.reset(self.np_random, options)[0], {"mu": self._batch.mu[0].copy()}
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         """Return the next state, the reward, False, whether time is up, and `info`."""
         u = checks.vector("action", action, self.task.limits.shape[1])
-        x, reward, info = self._run.step(u[None])
-        over = self._run.k == self.task.steps
-        return x[0], float(reward[0]), False, over, {name: v[0] for name, v in info.items()}
+        x, reward, info = self._batch.step(u[None])
+        info = {name: values[0] for name, values in info.items()}
+        return x[0], float(reward[0]), False, self._batch.truncated, info
 
 
 class BatchedEnv(VectorEnv):
     """`num_envs` copies of `Env` in one array, whose first axis is the environment.
 
     "mu" and "start" are one value for all, or one for each. The step after the last starts new
-    episodes, as is Gymnasium's default.
+    episodes, as is Gymnasium's default. `max_episode_steps` ends episodes early.
     """
 
     metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
 
     def __init__(
-        self, task: str | Problem | Task, num_envs: int = 1, *, mu: Any = None, **options: Any
+        self,
+        task: str | Problem | Task,
+        num_envs: int = 1,
+        *,
+        mu: Any = None,
+        max_episode_steps: int | None = None,
+        render_mode: None = None,
+        **options: Any,
     ) -> None:
         self.task, self.num_envs = make_task(task, **options), checks.count("num_envs", num_envs)
-        size = 200 * self.num_envs * math.prod(self.task.shape)
+        size = BYTES_PER_VALUE * self.num_envs * math.prod(self.task.shape)
         checks.memory(f"Stepping {num_envs} environments", size, "Pass a smaller num_envs")
-        self._run = _Lockstep(self.task, self.num_envs, mu)
-        self._started = False
-        self.single_observation_space = self._run.observations
-        self.single_action_space = self._run.actions
-        self.observation_space = batch_space(self._run.observations, self.num_envs)
-        self.action_space = batch_space(self._run.actions, self.num_envs)
+        steps = self.task.steps
+        if max_episode_steps not in (None, -1):  # Gymnasium's two ways to set no limit
+            steps = min(steps, checks.count("max_episode_steps", max_episode_steps))
+        self._batch = _Batch(self.task, self.num_envs, mu, steps)
+        self.single_observation_space = self._batch.observations
+        self.single_action_space = self._batch.actions
+        self.observation_space = batch_space(self._batch.observations, self.num_envs)
+        self.action_space = batch_space(self._batch.actions, self.num_envs)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
         """Start all episodes. Return their first states and `info`."""
         super().reset(seed=seed)
-        x = self._run.reset(self.np_random, options)
-        self._started = True
-        return x, self._marked({"mu": self._run.mu.copy()})
+        x = self._batch.reset(self.np_random, options)
+        return x, self._marked({"mu": self._batch.mu.copy()})
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         """Take actions of shape (num_envs, m). Return what `Env.step` does, as arrays."""
-        if self._started and self._run.k == self.task.steps:
+        if self._batch.truncated:
             (x, info), rewards = self.reset(), np.zeros(self.num_envs)
         else:
             u = checks.array("actions", actions, (self.num_envs, self.task.limits.shape[1]))
-            x, rewards, info = self._run.step(u)
+            x, rewards, info = self._batch.step(u)
             info = self._marked(info)
-        over = np.full(self.num_envs, self._run.k == self.task.steps)
+        over = np.full(self.num_envs, self._batch.truncated)
         return x, rewards, np.zeros_like(over), over, info
 
     def _marked(self, info: dict[str, Array]) -> dict[str, Array]:

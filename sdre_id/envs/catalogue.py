@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import checks, problems
 from ..errors import InputError
@@ -13,20 +13,27 @@ from .problem_task import ProblemTask
 from .task import Task
 
 
+class Entry(NamedTuple):
+    """A task's name in Gymnasium, the length of its episodes, and what makes it."""
+
+    title: str
+    steps: int
+    make: Callable[..., Task]
+
+
 def _published(name: str, bound: float, *, limits: Any = None, **options: Any) -> Task:
     problem = getattr(problems, name)(**options)
     return ProblemTask(problem, limits=(-bound, bound) if limits is None else limits, name=name)
 
 
 # An agent needs bounded actions. Each bound leaves room for the largest input of SDRE feedback.
-TASKS: dict[str, tuple[str, Callable[..., Task]]] = {
-    "kuramoto_sivashinsky": ("KuramotoSivashinsky", KuramotoSivashinsky),
-    "navier_stokes": ("NavierStokes", NavierStokes),
-    "allen_cahn": ("AllenCahn", partial(_published, "allen_cahn", 4)),
-    "burgers": ("Burgers", partial(_published, "burgers", 10)),
-    "kdv": ("KdV", partial(_published, "kdv", 40)),
+TASKS = {
+    "kuramoto_sivashinsky": Entry("KuramotoSivashinsky", 999, KuramotoSivashinsky),
+    "navier_stokes": Entry("NavierStokes", 199, NavierStokes),
+    "allen_cahn": Entry("AllenCahn", 50, partial(_published, "allen_cahn", 4)),
+    "burgers": Entry("Burgers", 40, partial(_published, "burgers", 10)),
+    "kdv": Entry("KdV", 80, partial(_published, "kdv", 40)),
 }
-"""For each name, the one that Gymnasium knows it by, and what makes the task."""
 
 
 def make_task(task: str | Problem | Task, **options: Any) -> Task:
@@ -34,7 +41,7 @@ def make_task(task: str | Problem | Task, **options: Any) -> Task:
     if isinstance(task, Problem):
         return ProblemTask(task, **options)
     if not isinstance(task, Task):
-        return TASKS[checks.choice("task", task, TASKS)][1](**options)
+        return TASKS[checks.choice("task", task, TASKS)].make(**options)
     if options:
         raise InputError(f"The task is already made; pass {list(options)} to its class instead.")
     return task

@@ -22,13 +22,15 @@ class ProblemTask(Task):
     def __init__(self, problem: Problem, *, limits: Any = None, name: str | None = None) -> None:
         if not problem.ranges:
             raise InputError(
-                "The problem has no ranges; pass problem.replace(ranges={term: (low, high)})."
+                "The problem has no ranges; pass one made from a Library, with "
+                "ranges={term: (low, high)}."
             )
         if problem.sensor is not None:
             raise InputError("An agent sees the whole state; pass problem.replace(sensor=None).")
-        if problem.replace().plant is problem.plant:
+        if problem.plant_is_given or problem.replace().plant is problem.plant:
             raise InputError(
-                "The problem's plant is fixed, so it would ignore μ; pass make_plant= instead."
+                "The problem's plant is fixed, so it would ignore mu; pass problem.replace("
+                "plant=None, make_plant=f), where f(problem) builds it from problem.coefficients."
             )
         bounds = problem.limits if limits is None else input_limits(limits, problem.model.inputs)
         if bounds is None or not np.isfinite(bounds).all() or (bounds[0] >= bounds[1]).any():

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -75,9 +75,7 @@ class Task(ABC):
     def read_mu(self, mu: Any) -> Array:
         """Return a caller's μ for one episode or for several, as shape (count, p)."""
         names = list(self.ranges)
-        if isinstance(mu, Mapping):
-            return parameter_vector(mu, names)[None]
-        values = checks.array("mu", mu)
+        values = checks.array("mu", _in_order(mu, names))
         if values.ndim < 2 and len(names) == 1:
             values = values.reshape(-1, 1)
         return np.array([parameter_vector(row, names) for row in np.atleast_2d(values)])
@@ -109,9 +107,14 @@ class Task(ABC):
 
 
 def parameter_vector(mu: Any, names: Sequence[str]) -> Array:
-    """Return shape (p,) from p numbers, or from a dict that has at least these names."""
-    if isinstance(mu, Mapping):
-        if not mu.keys() >= set(names):
-            raise InputError(f"mu names {list(mu)}; pass a value for each of {list(names)}.")
-        mu = [mu[name] for name in names]
-    return checks.vector(f"mu (for {', '.join(names)})", mu, len(names))
+    """Return shape (p,) from p numbers, or from labelled values that have at least these names."""
+    return checks.vector(f"mu (for {', '.join(names)})", _in_order(mu, names), len(names))
+
+
+def _in_order(mu: Any, names: Sequence[str]) -> Any:
+    """Return values that have labels with `names` along the last axis, and others as they are."""
+    if (by_name := checks.labelled("mu", mu)) is None:
+        return mu
+    if not by_name.keys() >= set(names):
+        raise InputError(f"mu names {list(by_name)}; pass a value for each of {list(names)}.")
+    return checks.array("mu", [by_name[name] for name in names]).T

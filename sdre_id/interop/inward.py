@@ -1,6 +1,7 @@
 """A python-control system as a plant, or as a model."""
 
 import copy
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,10 +25,10 @@ class SystemPlant:
     def __init__(self, system: Any, dt: float | None, params: Any, rtol: float) -> None:
         self.system, self.params = _checked(system, params)
         self.rtol = checks.positive("rtol", rtol)
-        self.dt = None if dt is None else checks.positive("dt", dt)
+        self.dt = None if dt is None else checks.duration("dt", dt)
         self._period = None if system.dt is True else system.dt  # of a discrete system
         self._substeps = round(self.dt / self._period) if self.dt and self._period else 1
-        if self.dt and self._period and abs(self._substeps * self._period / self.dt - 1) > 1e-9:
+        if self.dt and self._period and not math.isclose(self._substeps * self._period, self.dt):
             raise InputError(
                 f"dt is {self.dt:g}, and the system is sampled at {system.dt:g}; pass a whole "
                 "multiple of that."
@@ -36,7 +37,7 @@ class SystemPlant:
 
     def sampled(self, dt: float) -> "SystemPlant":
         """Return this plant for a problem's time step. `Problem` calls it."""
-        if self.dt is not None and not np.isclose(self.dt, dt, 1e-9, 0):
+        if self.dt is not None and not math.isclose(self.dt, dt):
             raise InputError(
                 f"The plant's dt is {self.dt:g} and the problem's is {dt:g}; leave dt out of "
                 "interop.plant."
@@ -108,6 +109,7 @@ def model(system: Any, *, params: Mapping[str, Any] | None = None) -> Model:
         )
     if isinstance(system, control.StateSpace):
         return Model(system.A, system.B)
+    # Arbitrary values, away from the zeros and periods that equations usually have.
     x, u = np.linspace(0.3, 0.4, system.nstates), np.full(system.ninputs, 0.3)
     first, *later = (system.dynamics(t, x.copy(), u.copy(), params) for t in (0, 0.37, 71.3))
     if not all(np.array_equal(first, rate, equal_nan=True) for rate in later):
@@ -132,8 +134,7 @@ def _checked(system: Any, params: Any) -> tuple[Any, Any]:
             f"The system has {system.nstates} states and {system.ninputs} inputs; make it with "
             "states= and inputs=, and at least one of each."
         )
-    if params is not None and not isinstance(params, Mapping):
-        raise InputError(f"params is {params!r}; pass a dict.")
+    params = checks.mapping("params", params, "{'mass': 2}")
     if params and isinstance(system, control.StateSpace):
         raise InputError(f"params is {params!r}, but a StateSpace has none; leave it out.")
-    return copy.deepcopy(system), copy.deepcopy(dict(params)) if params else None
+    return copy.deepcopy(system), copy.deepcopy(params) or None

@@ -5,6 +5,7 @@ every callback here depends on its arguments alone.
 """
 
 import copy
+import math
 import warnings
 from collections.abc import Callable
 from functools import lru_cache
@@ -37,7 +38,7 @@ def system(source: Any, *, dt: float | None = None, **names: Any) -> Any:
     """
     if unknown := names.keys() - {"name", "inputs", "outputs", "states"}:
         raise InputError(f"{min(unknown)} is no option; use dt, name, inputs, outputs or states.")
-    dt = None if dt is None else checks.positive("dt", dt, zero=True)
+    dt = None if dt is None else checks.duration("dt", dt, zero=True)
     if isinstance(source, Model):
         parts = _model(source, dt)
     elif isinstance(source, control.NonlinearIOSystem):
@@ -46,7 +47,7 @@ def system(source: Any, *, dt: float | None = None, **names: Any) -> Any:
         raise InputError(
             "A controller that learns can't be a block, because python-control evaluates blocks "
             "several times a step. Run it with simulate and interop.plant, or export "
-            "SDREController(controller.model, R=..., dt=...)."
+            "SDREController(controller.model, ...) with the same Q, R, dt, target and limits."
         )
     elif isinstance(source, SDREController):
         parts = _controller(source, dt)
@@ -113,19 +114,22 @@ def _sampled(source: Any, dt: float | None) -> dict[str, Any]:
     def update(t: float, x: Array, u: Array, params: Any) -> Array:
         return stepper.advance(t, x, u, None if linear else params)
 
+    outputs = source.output_labels
+    if source.noutputs is None:  # only the output function shows how many there are
+        outputs = np.size(source.output(0, np.zeros(source.nstates), np.zeros(source.ninputs)))
     return {
         "updfcn": update,
         "outfcn": lambda t, x, u, params: source.output(t, x, u, None if linear else params),
         "dt": dt,
         "params": source.params,
         "inputs": source.input_labels,
-        "outputs": source.output_labels or source.nstates,
+        "outputs": outputs,
         "states": source.state_labels,
     }
 
 
 def _controller(source: SDREController, dt: float | None) -> dict[str, Any]:
-    if dt and not np.isclose(dt, source.dt, 1e-9, 0):
+    if dt and not math.isclose(dt, source.dt):
         raise InputError(f"dt is {dt:g} and the controller's is {source.dt:g}; leave it out.")
     controller = copy.deepcopy(source)
 

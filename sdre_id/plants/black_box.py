@@ -12,6 +12,8 @@ from ..integrators import accurate_step
 from ..models import LibraryModel
 from .refinement import interpolate, refined_library, shared_nodes
 
+ROUNDING = 1e-9  # of a time, in steps
+
 
 class BlackBox:
     """A model's equation on a finer grid, integrated accurately and seen at the model's nodes.
@@ -44,14 +46,12 @@ class BlackBox:
         changes: Mapping[float, Mapping[str, float]] | None = None,
         seed: int = 0,
     ) -> None:
-        self.model, self.dt = model, checks.positive("dt", dt)
+        self.model, self.dt = model, checks.duration("dt", dt)
         self.process_noise = checks.positive("process_noise", process_noise, zero=True)
         self.seed, refine = checks.count("seed", seed, 0), checks.count("refine", refine)
-        if not isinstance(changes, Mapping | None):
-            raise InputError(f"changes is {changes!r}; pass a dict, as in {{0.25: {{'y': 2}}}}.")
         self.changes = {
-            checks.positive("A time in changes", t, zero=True): model.library.by_name("changes", mu)
-            for t, mu in (changes or {}).items()
+            checks.duration("A time in changes", t, zero=True): model.library.by_name("changes", mu)
+            for t, mu in checks.mapping("changes", changes, "{0.25: {'y': 2}}").items()
         }
         self.fine_model, self._seen = model, np.arange(model.states)
         if model.grid is not None and refine > 1:
@@ -79,7 +79,7 @@ class BlackBox:
         library = self.model.library
         mu = dict(zip(library.names, self.model.coefficients, strict=True))
         for time in sorted(self.changes):
-            if time <= t + 1e-9 * self.dt:
+            if time <= t + ROUNDING * self.dt:
                 mu |= self.changes[time]
         return library.vector(mu)
 

@@ -8,6 +8,8 @@ from .. import checks
 from ..checks import Array
 from ..errors import ConvergenceError, InputError
 
+BYTES_PER_NODE = 200
+
 _INSIDE = np.s_[..., 1:-1, 1:-1]
 _EAST, _WEST = np.s_[..., 1:-1, 2:], np.s_[..., 1:-1, :-2]
 _NORTH, _SOUTH = np.s_[..., 2:, 1:-1], np.s_[..., :-2, 1:-1]
@@ -25,9 +27,10 @@ class CavityPlant:
     """
 
     def __init__(self, viscosity: Any, *, dt: float = 0.001, points: int = 21) -> None:
-        self.dt = checks.positive("dt", dt)
+        self.dt = checks.duration("dt", dt)
         self.points = checks.count("points", points, 4)
-        checks.memory(f"A flow on {points}² points", 200 * self.points**2, "Use fewer points")
+        size = BYTES_PER_NODE * self.points**2
+        checks.memory(f"A flow on {points}² points", size, "Use fewer points")
         self.spacing = 1 / (self.points - 1)
         self.viscosity = checks.array("viscosity", viscosity)
         stable = self.spacing**2 / (4 * self.dt)

@@ -18,7 +18,7 @@ class ImplicitEulerPlant:
     """x_{k+1} = x_k + dt f(x_{k+1}, u_k), solved with `implicit_euler`'s `options`."""
 
     def __init__(self, model: Model, dt: float, **options: Any) -> None:
-        self.model, self.dt, self.options = model, checks.positive("dt", dt), options
+        self.model, self.dt, self.options = model, checks.duration("dt", dt), options
 
     def __call__(self, x: ArrayLike, u: ArrayLike) -> Array:
         """Return the state after x, shape (n,), under the input u, shape (m,)."""
@@ -29,7 +29,7 @@ class AccuratePlant:
     """The continuous-time model, integrated over dt to the relative tolerance `rtol`."""
 
     def __init__(self, model: Model, dt: float, *, rtol: float = 1e-8) -> None:
-        self.model, self.dt = model, checks.positive("dt", dt)
+        self.model, self.dt = model, checks.duration("dt", dt)
         self.rtol = checks.positive("rtol", rtol)
 
     def __call__(self, x: ArrayLike, u: ArrayLike) -> Array:

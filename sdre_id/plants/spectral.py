@@ -10,6 +10,9 @@ from ..checks import Array
 from ..errors import ConvergenceError, InputError
 from ..models import LibraryModel, Source, StencilTerm
 
+ROUNDING = 1e-9  # of dt / max_step, which must not add a substep
+CIRCLE_POINTS = 32  # they give the weights to rounding
+
 
 class SpectralPlant:
     """y_t = Σ μ_j y^p ∂^d y + c + Bu on a periodic interval, with u held over each step.
@@ -31,8 +34,8 @@ class SpectralPlant:
         n = grid.size
         self.B = model.B(np.zeros(n))
         self.source = np.zeros(n) if model.c is None else model.c.copy()
-        self.dt = checks.positive("dt", dt)
-        self.substeps = max(1, math.ceil(self.dt / checks.positive("max_step", max_step) - 1e-9))
+        self.dt = checks.duration("dt", dt)
+        self.substeps = math.ceil(self.dt / checks.duration("max_step", max_step) * (1 - ROUNDING))
 
         ik = 2j * np.pi * np.fft.rfftfreq(n, grid.axes[0].spacing)
         linear = np.zeros_like(ik)
@@ -58,8 +61,8 @@ class SpectralPlant:
             self._weights = _exponential_weights(h * linear, h)
         if not np.isfinite(self._weights).all():
             raise InputError(
-                f"Short waves grow at a rate of {linear.real.max():.3g}, so the equation is "
-                "ill-posed. Check the sign of its highest derivative."
+                f"A mode grows at a rate of {linear.real.max():.3g}, which overflows within a "
+                "step. Check the signs and the sizes of the linear terms' coefficients."
             )
 
     def __call__(self, x: Any, u: Any) -> Array:
@@ -90,7 +93,7 @@ class SpectralPlant:
         if not np.isfinite(v).all():
             raise ConvergenceError(
                 f"The solution blew up from a state of size {np.abs(x).max():.3g}. "
-                "Limit the input, or pass a smaller max_step."
+                "Check the coefficients and the input. If they are right, pass a smaller max_step."
             )
         return np.fft.irfft(v, n)
 
@@ -101,7 +104,7 @@ def _exponential_weights(hL: Array, h: float) -> Array:
     Their formulas cancel near hL = 0. Each is analytic, so it equals its mean over a circle around
     hL, where nothing cancels (Kassam and Trefethen).
     """
-    z = hL[:, None] + np.exp(2j * np.pi * (np.arange(32) + 0.5) / 32)
+    z = hL[:, None] + np.exp(2j * np.pi * (np.arange(CIRCLE_POINTS) + 0.5) / CIRCLE_POINTS)
     e = np.exp(z)
     quotients = [
         (np.exp(z / 2) - 1) / z,

@@ -14,7 +14,7 @@ def nevistic_primbs() -> Problem:
     P = diag(½, 1) at every state, so u = −g x₂ is optimal and costs x₁²/2 + x₂².
     """
     model = Model(_A, _B, states=2)
-    return continuous("Nevistić-Primbs", model, x0=[1, -1], R=1, dt=0.01, t_end=6)
+    return continuous("Nevistic-Primbs", model, x0=[1, -1], R=1, dt=0.01, t_end=6)
 
 
 def _A(x: Array) -> Array:

@@ -1,6 +1,7 @@
 """A control task: the true system, its start, the cost and the horizon."""
 
 import copy
+import sys
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -14,6 +15,8 @@ from ..errors import InputError
 from ..models import Library, LibraryModel, Model
 from ..optimal import Cost, input_limits
 from ..plants import AccuratePlant, BlackBox, ImplicitEulerPlant, Plant, Sensor
+
+ROUNDING = 1e-6  # of t_end / dt, where either may have been a float32
 
 
 class Problem:
@@ -41,6 +44,7 @@ class Problem:
         model: The true `Model`. Only known-model controllers read it.
         cost: The running `Cost`.
         steps: The number of steps T.
+        plant_is_given: Whether the plant came as `plant=`, and so stays the same in `replace`.
     """
 
     def __init__(
@@ -91,7 +95,7 @@ class Problem:
         self.target = None if target is None else self.model.profile(target, "target")
         self.limits = input_limits(limits, self.model.inputs)
         self.ranges = None if ranges is None else _ranges(self.library, ranges)
-        self.dt, self.t_end = checks.positive("dt", dt), checks.positive("t_end", t_end)
+        self.dt, self.t_end = checks.duration("dt", dt), checks.duration("t_end", t_end)
         self.steps = _steps(self.dt, self.t_end)
 
         for key, value in {"plant": plant, "make_plant": make_plant, "sensor": sensor}.items():
@@ -99,7 +103,7 @@ class Problem:
                 raise InputError(f"{key} is {value!r}; pass a function, or leave it out.")
         if hasattr(plant, "dynamics"):  # it is callable, but gives its frequency response
             raise InputError("plant is a python-control system; pass interop.plant(system).")
-        self.sensor = sensor
+        self.sensor, self.plant_is_given = sensor, plant is not None
         if plant is None:
             plant = make_plant(self) if make_plant else ImplicitEulerPlant(self.model, self.dt)
         # A plant that isn't tied to a time step, such as `interop.plant`'s, takes the problem's.
@@ -124,7 +128,8 @@ class Problem:
         if checks.positive("sensor_noise", sensor_noise, zero=True):
             if not self.x0.any():
                 raise InputError(
-                    "sensor_noise is relative to x0, which is 0; pass sensor= instead."
+                    "sensor_noise is relative to x0, which is 0; give the noise itself, as in "
+                    "problem.replace(sensor=Sensor(noise=0.01)).black_box()."
                 )
             noise = sensor_noise * np.sqrt(np.mean(self.x0**2))
             sensor = Sensor(getattr(sensor, "C", None), noise=noise, seed=seed)
@@ -155,8 +160,8 @@ def _black_box(problem: Problem, seed: int, **options: Any) -> Plant:
 
 
 def _steps(dt: float, t_end: float) -> int:
-    steps = round(min(t_end / dt, 1e18))
-    if steps < 1 or abs(steps * dt - t_end) > 1e-6 * t_end:
+    steps = round(min(t_end / dt, sys.maxsize))
+    if steps < 1 or abs(steps * dt - t_end) > ROUNDING * t_end:
         raise InputError(
             f"t_end is {t_end:g}, or {t_end / dt:g} steps of dt = {dt:g}; pass a whole number of "
             f"steps, such as t_end={max(steps, 1) * dt:.10g}."
@@ -165,12 +170,12 @@ def _steps(dt: float, t_end: float) -> int:
 
 
 def _ranges(library: Library | None, ranges: Any) -> dict[str, tuple[float, float]]:
-    if library is None or not isinstance(ranges, Mapping):
-        raise InputError(f"ranges is {ranges!r}; pass {{term: (low, high)}} for a Library's terms.")
+    if library is None:
+        raise InputError("ranges needs coefficients; make the problem from a Library.")
     result = {}
-    for name, bounds in ranges.items():
+    for name, bounds in checks.mapping("ranges", ranges, "{term: (low, high)}").items():
         low, high = checks.array(f"ranges[{name!r}]", bounds, (2,)).tolist()
         if low > high:
-            raise InputError(f"ranges[{name!r}] is {bounds!r}; pass (low, high) with low ≤ high.")
+            raise InputError(f"ranges[{name!r}] is {bounds!r}; pass (low, high) with low <= high.")
         result[library.names[library.index(name)]] = (low, high)
     return result

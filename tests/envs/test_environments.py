@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 gymnasium = pytest.importorskip("gymnasium")
@@ -142,7 +143,7 @@ def test_bad_input_is_explained_and_loses_nothing():
         ({"ranges": None}, "no ranges"),
         ({"limits": None}, "finite limits"),
         ({"limits": (0, np.inf)}, "finite limits"),
-        ({"plant": lambda x, u: x}, "ignore μ"),
+        ({"plant": lambda x, u: x}, "ignore mu"),
         ({"sensor": lambda x: x}, "whole state"),
     ],
 )
@@ -162,3 +163,39 @@ def test_stable_baselines_trains_on_it(name):
     after = model.learn(40).predict(x, deterministic=True)[0]
     assert after in env.action_space
     assert (after != before).any()
+
+
+@pytest.mark.parametrize("name", IDS)
+def test_the_episode_length_is_registered(name):
+    env = gymnasium.make(name, render_mode=None)
+    assert env.spec.max_episode_steps == env.unwrapped.task.steps
+
+
+@pytest.mark.parametrize("mode", ["vector_entry_point", "sync"])
+def test_a_batch_takes_gymnasiums_options(mode):
+    batch = gymnasium.make_vec(IDS[2], 2, mode, render_mode=None, max_episode_steps=2)
+    first, _ = batch.reset(seed=0)
+    steps = [batch.step(np.zeros((2, 1))) for _ in range(5)]
+    assert [step[3].all() for step in steps] == [False, True, False, False, True]
+    np.testing.assert_array_equal(steps[2][0], first)
+
+
+def test_mu_is_read_by_its_labels():
+    ranges = pd.DataFrame({"y": [9, 13], "y_xx": [0.5, 1.5]})
+    task = envs.make_task(problems.allen_cahn(11).replace(ranges=ranges), limits=(-1, 1))
+    table = pd.DataFrame({"y_xx": [1, 1.2], "y": [10, 12]})
+    assert task.read_mu(table).tolist() == [[10, 1], [12, 1.2]]
+    assert task.read_mu(table.iloc[1]).tolist() == [[12, 1.2]]
+
+
+def test_a_fixed_plant_is_refused_and_the_remedy_works():
+    problem = problems.allen_cahn(11).replace(plant=lambda x, u: x, limits=(-1, 1))
+    with pytest.raises(SdreIdError, match="plant=None, make_plant=f"):
+        envs.Env(problem)
+
+    def f(problem):
+        return lambda x, u: problem.coefficients["y"] * x
+
+    env = envs.Env(problem.replace(plant=None, make_plant=f), mu=10)
+    env.reset()
+    np.testing.assert_allclose(env.step([0])[0], 10 * problem.x0)

@@ -69,7 +69,7 @@ def test_the_problem_is_the_benchmark(problem):
 def test_refusals(problem):
     with pytest.raises(SdreIdError, match="periodic"):
         SpectralPlant(problems.allen_cahn().model, 0.1)
-    with pytest.raises(SdreIdError, match="ill-posed"):
+    with pytest.raises(SdreIdError, match="signs"):
         SpectralPlant(periodic({"y_xxxx": 1})[1], 0.1)
     own = Library([Term("own", A=np.eye(64))], grid=problem.grid)
     with pytest.raises(SdreIdError, match="'own'"):
