@@ -9,7 +9,7 @@ from scipy import stats
 
 from ..checks import Array
 from ..envs import Task
-from ..simulation.plots.figures import dress, legend, new_figure, save
+from ..simulation.plots.figures import legend, new_figure, save, style_axes
 from ..storage import PathLike
 from .history import PHASES, History, by_agent
 from .policy import Policy
@@ -34,7 +34,7 @@ def curves(histories: Sequence[History], path: PathLike) -> None:
             colour = COLOURS[agent]
             ax.fill_between(marks, means.min(0), means.max(0), color=colour, alpha=0.15, lw=0)
             ax.plot(marks, means.mean(0), ".-", color=colour, markersize=3)
-        dress(ax, f"{kind}: {name}", "training episodes")
+        style_axes(ax, f"{kind}: {name}", "training episodes")
         if 0 < 10 * ax.dataLim.ymin < ax.dataLim.ymax:
             ax.set_yscale("log")
     legend(figure, [(AGENTS[agent], {"color": COLOURS[agent]}) for agent in runs])
@@ -59,7 +59,7 @@ def intervals(histories: Sequence[History], path: PathLike) -> None:
             ax.plot(means, np.full(len(means), row), "k|", markersize=5, zorder=3)
         ax.set_yticks(range(len(runs)), [AGENTS[agent] for agent in runs])
         ax.set_ylim(len(runs) - 0.5, -0.5)
-        dress(ax, f"{kind}: {phase}", "return: mean, 95% interval, each seed")
+        style_axes(ax, f"{kind}: {phase}", "return: mean, 95% interval, each seed")
     save(figure, path)
 
 
@@ -94,9 +94,9 @@ def _draw(ax: Axes, task: Task, states: Array, largest: float, title: str) -> No
     if len(task.shape) == 3:  # one velocity field
         speed = np.linalg.norm(states, axis=-1)
         ax.imshow(speed, origin="lower", extent=(0, 1, 0, 1), vmin=0, vmax=largest)
-        dress(ax, title, "$x_1$", grid=False)
+        style_axes(ax, title, "$x_1$", grid=False)
     else:
         extent = (0, task.steps * task.dt, 0, task.shape[0])
         ax.imshow(states.T, "RdBu_r", aspect="auto", origin="lower", extent=extent)
         ax.images[0].set_clim(-largest, largest)
-        dress(ax, title, grid=False)
+        style_axes(ax, title, grid=False)

@@ -6,12 +6,14 @@ from .loop import simulate
 from .recovery import Region, recovers, recovery_region
 from .result import Result
 from .standings import Comparison, Trial
+from .trajectory import Trajectory
 
 __all__ = [
     "Comparison",
     "Margins",
     "Region",
     "Result",
+    "Trajectory",
     "Trial",
     "compare",
     "recovers",

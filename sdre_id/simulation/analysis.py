@@ -14,6 +14,7 @@ from .result import Result
 
 ROUNDING = 1e-10
 """A margin of this size, relative to the entries of A and B, counts as zero."""
+MOST_SPANS = 5
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -39,8 +40,8 @@ class Margins:
         lines = [f"The least margin is {self.values[worst]:.3g}, at {self._span(worst, worst)}."]
         for word, where in {"weak": self.weak, "lost": self.lost}.items():
             edges = np.flatnonzero(np.diff(where, prepend=False, append=False)).reshape(-1, 2)
-            spans = [self._span(first, end - 1) for first, end in edges[:5]]
-            spans += [f"and {len(edges) - 5} more"] * (len(edges) > 5)
+            spans = [self._span(first, end - 1) for first, end in edges[:MOST_SPANS]]
+            spans += [f"and {len(edges) - MOST_SPANS} more"] * (len(edges) > MOST_SPANS)
             found = f"{word} at {', '.join(spans)}" if spans else f"never {word}"
             lines.append(f"Stabilisability is {found}.")
         return "\n".join(lines)

@@ -17,7 +17,9 @@ from ..progress import progress_bar
 from . import trials
 from .standings import COLUMNS, Comparison, Trial
 
-BYTES_PER_CASE = 100_000
+BYTES_PER_CASE = 100_000  # a problem, and a result's objects
+BYTES_PER_VALUE = 16  # of a state in a result, and of its measurement
+OTHER_VALUES = 20  # that a result holds for each step
 
 
 def compare(
@@ -82,20 +84,18 @@ def sweep(
             continue
         if not isinstance(problem, Problem):
             raise InputError(f"make_problem returned {problem!r}; return a Problem.")
-        size += 16 * (problem.steps + 100) * (len(problem.x0) + 20) * len(named)
+        size += BYTES_PER_VALUE * problem.steps * (len(problem.x0) + OTHER_VALUES) * len(named)
         checks.memory(f"Keeping {len(jobs) + len(named)} runs", size, "Sweep fewer values at once")
         jobs += [partial(trials.optimum, problem)] * bool(optimum)
         jobs += [partial(trials.run, problem, controller) for controller in named.values()]
 
-    comparison, best = Comparison(), None
-    slots = [(case, name) for case in cases for name in [None] * bool(optimum) + list(named)]
-    finished = trials.outcomes(jobs, executor)
+    comparison, finished = Comparison(), trials.outcomes(jobs, executor)
+    outcomes = (next(finished) for _ in progress_bar(jobs, "runs", progress))
     try:
-        for case, name in progress_bar(slots, "runs", progress):
-            if name is None:
-                best = _note_optimum(comparison, next(finished))
-            else:
-                _note_trial(comparison, name, dict(case), next(finished), best)
+        for case in cases:
+            best = _note_optimum(comparison, next(outcomes)) if optimum else None
+            for name in named:
+                _note_trial(comparison, name, dict(case), next(outcomes), best)
     except KeyboardInterrupt as interrupt:
         interrupt.result = comparison  # type: ignore[attr-defined]
         raise
@@ -126,17 +126,17 @@ def _note_trial(
 
 
 def _named(controllers: Any) -> dict[str, Any]:
-    if isinstance(controllers, Mapping):
-        pairs = [(str(name), controller) for name, controller in controllers.items()]
-    elif isinstance(controllers, Iterable):
-        pairs = [(_name(controller), controller) for controller in controllers]
+    if not trials.is_factory(controllers) or not isinstance(controllers, Iterable):
+        controllers = [controllers]
+    if (by_name := checks.labelled("controllers", controllers)) is not None:
+        pairs = [(str(name), controller) for name, controller in by_name.items()]
     else:
-        pairs = [(_name(controllers), controllers)]
+        pairs = [(trials.controller_name(controller), controller) for controller in controllers]
     if not pairs:
         raise InputError("controllers is empty; pass a list, such as [None, SDREController].")
     names = [name for name, _ in pairs]
     for name, controller in pairs:
-        if trials.is_recipe(controller) and not (controller is None or callable(controller)):
+        if trials.is_factory(controller) and not (controller is None or callable(controller)):
             raise InputError(
                 f"A controller is {controller!r}; pass a controller, its class, a function that "
                 "makes it from a problem, or None."
@@ -146,19 +146,13 @@ def _named(controllers: Any) -> dict[str, Any]:
     return dict(pairs)
 
 
-def _name(controller: Any) -> str:
-    if controller is None:
-        return "no control"
-    source = controller.func if isinstance(controller, partial) else controller
-    if getattr(source, "__name__", "") == "from_problem":
-        source = getattr(source, "__self__", source)
-    function = getattr(source, "__name__", type(source).__name__)
-    return str(getattr(source, "name", function.replace("_", " ")))
-
-
 def _cases(make_problem: Any, parameters: Any) -> list[dict[str, Any]]:
-    if not isinstance(parameters, Mapping):
-        raise InputError(f"parameters is {parameters!r}; pass a dict, as in {{'seed': range(5)}}.")
+    if hasattr(parameters, "columns") and len(parameters) > 1:
+        raise InputError(
+            "parameters is a table, and a sweep runs every combination, not each row; pass "
+            "{'row': range(len(table))}, and look the row up in make_problem."
+        )
+    parameters = checks.mapping("parameters", parameters, "{'seed': range(5)}")
     if taken := parameters.keys() & COLUMNS:
         raise InputError(f"parameters has {min(taken)!r}, a column of the table; rename it.")
     try:
@@ -176,6 +170,8 @@ def _cases(make_problem: Any, parameters: Any) -> list[dict[str, Any]]:
 
 def _values(name: str, given: Any) -> list[Any]:
     """Return the values as a list. One number or text counts as a list of one."""
+    if hasattr(given, "iterrows"):  # iterating over a table gives the labels of its columns
+        given = (row for _, row in given.iterrows())
     several = np.iterable(given) and not isinstance(given, str)
     most = int(checks.MEMORY_LIMIT // BYTES_PER_CASE) + 1  # more are refused anyway
     values = list(itertools.islice(given, most)) if several else [given]

@@ -11,12 +11,15 @@ from .. import checks
 from ..checks import Array
 from ..errors import InputError, SdreIdError, SimulationError
 from ..problems import Problem
+from ..problems.problem import check_problem
 from ..progress import progress_bar
 from .loop import simulate
+from .trials import controller_name
 
 NEAR = 0.02
 """The default radius, as a fraction of the farthest start."""
-
+DWELL = 0.1
+"""The share of the horizon for which a state has to stay near the target."""
 MOST_POINTS = 2049
 
 
@@ -33,24 +36,32 @@ def recovers(
     start = np.abs(problem.x0 - goal).max()
     radius = NEAR * start if radius is None else checks.positive("radius", radius)
     escape = np.inf if escape is None else checks.positive("escape", escape)
-    inside = 0
-
-    def decided(x: Array) -> bool:
-        nonlocal inside
-        distance = np.abs(x - goal).max()
-        inside = inside + 1 if distance <= radius else 0
-        return inside > problem.steps / 10 or distance > escape
-
+    watch = _Watch(goal, radius, escape, DWELL * problem.steps)
     try:
         with np.errstate(all="ignore"):
-            simulate(problem, controller, until=decided, progress=False)
+            simulate(problem, controller, until=watch.update, progress=False)
     except SimulationError as error:
         cause = error.__cause__
         unfit = isinstance(cause, InputError) and not len(error.result.inputs)
         if unfit or not isinstance(cause, SdreIdError | OverflowError):
             raise  # a mistake in the set-up says nothing about this start
         return False
-    return inside > 0
+    return watch.steps_inside > 0
+
+
+@dataclass
+class _Watch:
+    goal: Array
+    radius: float
+    escape: float
+    dwell: float
+    steps_inside: int = 0
+
+    def update(self, x: Array) -> bool:
+        """Count one more step, and return whether the run can end."""
+        distance = np.abs(x - self.goal).max()
+        self.steps_inside = self.steps_inside + 1 if distance <= self.radius else 0
+        return self.steps_inside > self.dwell or distance > self.escape
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -74,9 +85,14 @@ class Region:
 
     def plot(self, *others: "Region", **options: Any) -> Any:
         """Return a Matplotlib figure of this region and any `others`. See `plots.regions`."""
-        from .plots.regions import regions
+        from .plots.regions import Area, regions
 
-        return regions([self, *others], **options)
+        if not all(isinstance(other, Region) for other in others):
+            raise InputError(f"The regions are {others!r}; pass what recovery_region returns.")
+        areas = [
+            Area(r.problem, r.controller, r.states, r.values, r.recovered) for r in (self, *others)
+        ]
+        return regions(areas, **options)
 
     def __repr__(self) -> str:
         return (
@@ -111,7 +127,7 @@ def recovery_region(
     goal = _goal(problem, controller)
     states, bounds = _spans(spans, len(goal))
     points, refine = checks.count("points", points, 2), checks.count("refine", refine, 0)
-    if (k := (points - 1) * 2 ** min(refine, 30) + 1) > MOST_POINTS:
+    if (k := (points - 1) * 2 ** min(refine, MOST_POINTS) + 1) > MOST_POINTS:
         raise InputError(
             f"points={points} and refine={refine} give more than {MOST_POINTS} starts along each "
             "side; lower one of them."
@@ -135,8 +151,7 @@ def recovery_region(
                 outcome[i, j] = recovers(trial, controller, radius=radius, escape=escape)
             known |= pending
             pending = _edge(outcome) & ~known
-    name = "no control" if controller is None else type(controller).__name__
-    name = str(getattr(controller, "name", name))
+    name = controller_name(controller)
     return Region(problem.name, name, tuple(states), values, recovered, tested)
 
 
@@ -146,18 +161,18 @@ def _edge(outcome: Array) -> Array:
 
 
 def _goal(problem: Problem, controller: Any) -> Array:
-    if not isinstance(problem, Problem):
-        raise InputError(f"problem is {problem!r}; pass a Problem, such as problems.f8().")
+    check_problem(problem)
     targets = getattr(controller, "target", None), problem.target, np.zeros(len(problem.x0))
     return np.array(next(target for target in targets if target is not None))
 
 
 def _spans(spans: Any, n: int) -> tuple[list[int], Array]:
-    if not isinstance(spans, Mapping) or len(spans) != 2 or not all(i in range(n) for i in spans):
+    given = dict(spans.items()) if hasattr(spans, "items") else {}  # here 0 and 1 are labels
+    if len(given) != 2 or not all(i in range(n) for i in given):
         raise InputError(
             f"spans is {spans!r}; pass {{index: (low, high)}} for two states from 0 to {n - 1}."
         )
-    bounds = checks.array("spans", list(spans.values()), (2, 2))
+    bounds = checks.array("spans", list(given.values()), (2, 2))
     if (bounds[:, 0] >= bounds[:, 1]).any():
         raise InputError(f"spans is {spans!r}; pass (low, high) with low < high.")
-    return [int(i) for i in spans], bounds
+    return [int(i) for i in given], bounds

@@ -15,6 +15,7 @@ from .result import Result
 COLUMNS = ("controller", "cost", "gap", "samples", "step_seconds", "failure")
 REPEATS = ("seed", "start")
 """The parameters that tables and figures average over."""
+MOST_REMARKS = 6
 
 
 @dataclass(frozen=True)
@@ -117,8 +118,8 @@ class Comparison:
         failures = Counter(f"{t.controller}: {t.failure}" for t in self.trials if t.failure)
         remarks = [text + f" ({count} runs)" * (count > 1) for text, count in failures.items()]
         remarks += dict.fromkeys(self.notes)
-        if len(remarks) > 6:
-            remarks[5:] = [f"... and {len(remarks) - 5} more in .trials and .notes"]
+        if (excess := len(remarks) - MOST_REMARKS) > 0:
+            remarks[MOST_REMARKS - 1 :] = [f"... and {excess + 1} more in .trials and .notes"]
         return "\n".join(_aligned(header, rows) + remarks)
 
 

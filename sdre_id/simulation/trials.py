@@ -1,12 +1,15 @@
 """Single runs of a comparison, here or on an executor. A failure ends only its own run."""
 
+import uuid
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import cloudpickle
 
+from .. import checks
 from ..controllers import NoControl, open_loop_optimum
 from ..errors import SdreIdError, SimulationError
 from ..problems import Problem
@@ -28,16 +31,27 @@ class Outcome:
 Job = Callable[[], Outcome]
 
 
-def is_recipe(controller: Any) -> bool:
+def is_factory(controller: Any) -> bool:
     """Return whether this stands for a controller that is made from each problem."""
     return isinstance(controller, type) or not hasattr(controller, "step")
 
 
+def controller_name(controller: Any) -> str:
+    """Return what tables call a controller, or the one that a factory makes."""
+    if controller is None:
+        return "no control"
+    source = controller.func if isinstance(controller, partial) else controller
+    if getattr(source, "__name__", "") == "from_problem":
+        source = getattr(source, "__self__", source)
+    function = getattr(source, "__name__", type(source).__name__)
+    return str(getattr(source, "name", function.replace("_", " ")))
+
+
 def run(problem: Problem, controller: Any) -> Outcome:
     """Simulate a controller, or the one that a class, a function or None makes of the problem."""
-    if is_recipe(controller):
-        recipe: Any = NoControl if controller is None else controller
-        controller = getattr(recipe, "from_problem", recipe)(problem)
+    if is_factory(controller):
+        factory: Any = NoControl if controller is None else controller
+        controller = getattr(factory, "from_problem", factory)(problem)
         if controller is None:  # which simulate would take for no control
             return Outcome(failure="The function returned None; return the controller.")
     try:
@@ -75,7 +89,8 @@ def outcomes(jobs: Iterable[Job], executor: Executor | None) -> Generator[Outcom
         for job in jobs:
             try:
                 # Plain pickle refuses lambdas. Packing also gives each thread its own copies.
-                futures.append(executor.submit(_unpack_and_attempt, cloudpickle.dumps(job)))
+                arguments = cloudpickle.dumps(job), checks.MEMORY_LIMIT, uuid.uuid4().hex
+                futures.append(executor.submit(_unpack_and_attempt, *arguments))
             except Exception as error:
                 futures.append(failed(error))
         for future in futures:
@@ -93,5 +108,7 @@ def _attempt(job: Job) -> Outcome:
         return failed(error)
 
 
-def _unpack_and_attempt(packed: bytes) -> Outcome:
+def _unpack_and_attempt(packed: bytes, memory_limit: int, unique: str) -> Outcome:
+    """Run a job in a worker. Without `unique`, Dask would run jobs that pack alike only once."""
+    checks.MEMORY_LIMIT = memory_limit
     return _attempt(cloudpickle.loads(packed))

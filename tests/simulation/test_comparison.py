@@ -5,6 +5,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 from matplotlib.text import Text
@@ -18,7 +19,9 @@ from sdre_id import (
     SdreIdError,
     Sensor,
     Term,
+    checks,
     compare,
+    problems,
     simulate,
     sweep,
 )
@@ -188,6 +191,39 @@ def test_dask_gives_the_serial_results(make):
     local["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(**local) as cluster, distributed.Client(cluster) as client:
         check_executor(make, client.get_executor())
+        noisy = make(noise=0).replace(plant=lambda x, u: x + np.random.default_rng().normal())
+        repeats = sweep(
+            lambda seed: noisy, None, {"seed": range(4)}, executor=client.get_executor()
+        )
+        assert len(set(costs(repeats))) == 4
+
+
+def test_the_memory_limit_reaches_spawned_workers(make, monkeypatch):
+    def report(problem):
+        from sdre_id import checks
+
+        raise ValueError(checks.MEMORY_LIMIT)
+
+    monkeypatch.setattr(checks, "MEMORY_LIMIT", 2**40)
+    with ProcessPoolExecutor(1, mp_context=SPAWN) as executor:
+        (trial,) = compare(make(), report, optimum=False, executor=executor).trials
+    assert trial.failure == f"ValueError: {2**40}"
+
+
+def test_tables_and_series_are_read_by_their_labels(make):
+    problem = problems.allen_cahn(points=11).replace(dt=pd.Timedelta("10ms"), t_end=0.05)
+    starts = [problem.x0, 2 * problem.x0]
+    table = compare(problem, pd.Series({"free": None}), starts=pd.DataFrame(starts), optimum=False)
+    assert costs(table.select("free")) == [simulate(problem.replace(x0=x)).cost for x in starts]
+    with pytest.raises(SdreIdError, match="not each row"):
+        sweep(make, None, pd.DataFrame({"seed": [1, 2], "noise": [0, 1]}))
+
+
+def test_a_program_without_a_console_runs_and_prints_on_cp1252(make, monkeypatch):
+    monkeypatch.setattr("sys.stderr", None)
+    study = sweep(make, OnlineRLController, {"seed": range(2)})
+    assert None not in costs(study)
+    assert b"\xb1" in f"{study}{study.trials[0].result}".encode("cp1252")
 
 
 def test_a_dead_worker_keeps_what_was_finished(make):

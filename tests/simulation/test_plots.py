@@ -122,7 +122,7 @@ def test_a_blow_up_does_not_flatten_the_other_runs():
     calm, wild = made_up([[1], [0.5], [0.2]]), made_up([[1], [1e4], [1e11]], failure="Diverged.")
     figure = calm.plot(wild, panels="states")
     assert panels(figure)["x1"].get_ylim()[1] < 4 and "c 2 (failed)" in texts(figure)
-    assert runs.value_range(runs.labelled([calm, wild], None)) == (0.2, 3)
+    assert runs.value_range(runs.styled([calm, wild], None)) == (0.2, 3)
 
 
 @pytest.mark.filterwarnings("error")
@@ -170,7 +170,7 @@ def test_large_runs_are_thinned():
 @given(st.integers(1, 500), st.integers(1, 20), st.integers(0, 99))
 def test_outline_keeps_the_ends_and_the_extremes(count, most, seed):
     values = np.random.default_rng(seed).normal(size=count)
-    kept = runs.outline(values, most)
+    kept = runs.peak_indices(values, most)
     assert {0, count - 1, values.argmin(), values.argmax()} <= set(kept)
     assert len(kept) <= 4 * most and (np.diff(kept) > 0).all()
 
@@ -194,7 +194,7 @@ def test_a_failed_save_keeps_the_old_file(pde, tmp_path, monkeypatch):
         raise OSError(28, "No space left on device")
 
     (tmp_path / "run.png").write_bytes(b"old")
-    monkeypatch.setattr(figures.Sheet, "savefig", fail)
+    monkeypatch.setattr(figures.NotebookFigure, "savefig", fail)
     with pytest.raises(SdreIdError, match="No space"):
         pde[0].plot(panels="cost", path=tmp_path / "run.png")
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]

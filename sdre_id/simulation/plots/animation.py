@@ -1,4 +1,4 @@
-"""The states of some runs as a film."""
+"""The states of some runs as an animation."""
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -8,17 +8,19 @@ from matplotlib.animation import FuncAnimation, writers
 
 from ... import checks, storage
 from ...errors import InputError
-from ..result import Result
+from ..trajectory import Trajectory
 from . import fields
-from .figures import PLAIN, Sheet, dress, legend, new_figure
-from .runs import REFERENCE, Run, labelled, outline, spread, value_range
+from .figures import PLAIN, NotebookFigure, legend, new_figure, style_axes
+from .runs import REFERENCE, Run, even_indices, peak_indices, styled, value_range
 
 WRITERS = {"gif": "pillow", "mp4": "ffmpeg"}
+BYTES_PER_FRAME = 4e6
+MOST_POINTS = 5000  # of a path
 Show = Callable[[Sequence[int]], None]
 """Shows, for each run, the state with the given index."""
 
 
-class Film(FuncAnimation):
+class NotebookAnimation(FuncAnimation):
     """An animation that a notebook shows as a player."""
 
     def _repr_html_(self) -> str:
@@ -26,7 +28,7 @@ class Film(FuncAnimation):
 
 
 def animate(
-    results: Result | Iterable[Result],
+    results: Trajectory | Iterable[Trajectory],
     *,
     path: storage.PathLike | None = None,
     labels: Sequence[str] | None = None,
@@ -38,13 +40,13 @@ def animate(
     plays the animation if it is the value of a cell, and a script plays it on `pyplot.show()`, as
     long as a variable holds it. `labels` has one text for each run.
     """
-    runs, frames = labelled(results, labels), checks.count("frames", frames)
+    runs, frames = styled(results, labels), checks.count("frames", frames)
     first = runs[0].result
     if len({(len(run.result.nodes), fields.is_field(run.result)) for run in runs}) > 1:
         raise InputError("The runs are on different kinds of grid; animate each on its own.")
     longest = max((run.result.times for run in runs), key=lambda times: times[-1])
-    times = longest[spread(len(longest), frames)]
-    checks.memory(f"A film of {len(times)} frames", 4e6 * len(times), "Pass fewer frames")
+    times = longest[even_indices(len(longest), frames)]
+    checks.memory(f"Drawing {len(times)} frames", BYTES_PER_FRAME * len(times), "Pass fewer")
     writer = None if path is None else _writer(path)
 
     planes = len(first.nodes) == 2
@@ -59,13 +61,13 @@ def animate(
         heading.set_text(f"{first.problem}, t = {t:.4g}")
         return []
 
-    film = Film(figure, draw, frames=times.tolist(), interval=80)
+    animation = NotebookAnimation(figure, draw, frames=times.tolist(), interval=80)
     if path is None:
-        figure.withdraw()
+        figure.close_if_inline()
     else:
         with storage.atomic(path) as scratch:
-            film.save(scratch, writer=writer)
-    return film
+            animation.save(scratch, writer=writer)
+    return animation
 
 
 def _writer(path: storage.PathLike) -> str:
@@ -75,7 +77,7 @@ def _writer(path: storage.PathLike) -> str:
     return writer
 
 
-def _profiles(figure: Sheet, runs: list[Run]) -> Show:
+def _profiles(figure: NotebookFigure, runs: list[Run]) -> Show:
     ax = figure.add_subplot()
     low, high = value_range(runs)
     places = [fields.positions(run.result) for run in runs]
@@ -84,12 +86,12 @@ def _profiles(figure: Sheet, runs: list[Run]) -> Show:
         for run, x in zip(runs, places, strict=True)
     ]
     targets = [ax.plot([], [], **REFERENCE)[0] for _ in runs]
-    dress(ax, "", "x")
+    style_axes(ax, "", "x")
     legend(figure, [(run.label, run.style) for run in runs])
 
     def show(indices: Sequence[int]) -> None:
         for run, x, line, target, k in zip(runs, places, lines, targets, indices, strict=True):
-            kept = outline(state := run.result.states[k])
+            kept = peak_indices(state := run.result.states[k])
             line.set_data(x[kept], state[kept])
             if run.result.targets is not None:
                 target.set_data(x[kept], run.result.targets[max(k - 1, 0), kept])
@@ -97,12 +99,12 @@ def _profiles(figure: Sheet, runs: list[Run]) -> Show:
     return show
 
 
-def _planes(figure: Sheet, runs: list[Run]) -> Show:
+def _planes(figure: NotebookFigure, runs: list[Run]) -> Show:
     axes, scale = figure.subplots(1, len(runs), squeeze=False)[0], fields.colour_scale(runs)
     images = []
     for ax, run in zip(axes, runs, strict=True):
         images.append(fields.snapshot(ax, run.result, 0, scale))
-        dress(ax, run.label, "", grid=False)
+        style_axes(ax, run.label, "", grid=False)
     figure.colorbar(images[0], ax=axes, shrink=0.8)
 
     def show(indices: Sequence[int]) -> None:
@@ -112,7 +114,7 @@ def _planes(figure: Sheet, runs: list[Run]) -> Show:
     return show
 
 
-def _paths(figure: Sheet, runs: list[Run]) -> Show:
+def _paths(figure: NotebookFigure, runs: list[Run]) -> Show:
     """Trace an ODE's first two states, or its only state against time."""
     ax = figure.add_subplot()
     plane = all(run.result.states.shape[1] > 1 for run in runs)
@@ -122,14 +124,14 @@ def _paths(figure: Sheet, runs: list[Run]) -> Show:
     ]
     lines = []
     for run, path in zip(runs, paths, strict=True):
-        whole = path[spread(len(path), 5000)].T
+        whole = path[even_indices(len(path), MOST_POINTS)].T
         lines += ax.plot(*whole, marker="o", markevery=[-1], **run.style)
-    dress(ax, "", "x1" if plane else "t")
+    style_axes(ax, "", "x1" if plane else "t")
     ax.set_ylabel("x2" if plane else "x1", fontsize=9)
     legend(figure, [(run.label, run.style) for run in runs])
 
     def show(indices: Sequence[int]) -> None:
         for line, path, k in zip(lines, paths, indices, strict=True):
-            line.set_data(*path[spread(k + 1, 5000)].T)
+            line.set_data(*path[even_indices(k + 1, MOST_POINTS)].T)
 
     return show

@@ -7,8 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ...checks import Array
-from .figures import PLAIN, dress, logarithmic
-from .runs import ESTIMATE, LIMIT, REFERENCE, Run, outline, spread
+from .figures import LOGARITHMIC_RATIO, PLAIN, logarithmic, style_axes
+from .runs import BLOW_UP_RANGE, ESTIMATE, LIMIT, REFERENCE, Run, even_indices, peak_indices
+
+MOST_INPUT_CURVES = 8
+MOST_POINTS = 20_000  # of a path or a band
 
 
 def component(ax: Axes, runs: Sequence[Run], i: int, name: str) -> None:
@@ -22,32 +25,32 @@ def component(ax: Axes, runs: Sequence[Run], i: int, name: str) -> None:
             if result.targets is not None:
                 _curve(ax, run, result.targets[:, i], held=True, **REFERENCE)
     _ignore_blow_up(ax, runs, "y", [run.result.states[:, i : i + 1] for run in runs])
-    dress(ax, name)
+    style_axes(ax, name)
 
 
 def last_profile(ax: Axes, runs: Sequence[Run]) -> None:
     """Draw the last state on a 1-D grid, and its target."""
     for run in runs:
         result = run.result
-        k = outline(result.states[-1])
+        k = peak_indices(result.states[-1])
         ax.plot(result.nodes[0][k], result.states[-1, k], **run.style)
         if result.targets is not None:
             ax.plot(result.nodes[0][k], result.targets[-1, k], **REFERENCE)
     _ignore_blow_up(ax, runs, "y", [run.result.states for run in runs])
-    dress(ax, "last state", "x")
+    style_axes(ax, "last state", "x")
 
 
 def phase(ax: Axes, runs: Sequence[Run], names: Sequence[str]) -> None:
     """Draw the second state of an ODE against the first. A dot marks the start."""
     for run in runs:
-        path = run.result.states[spread(len(run.result.states), 20_000), :2].T
+        path = run.result.states[even_indices(len(run.result.states), MOST_POINTS), :2].T
         if len(path) == 2:
             ax.plot(*path, marker="o", markersize=5, markevery=[0], **run.style)
             if run.result.targets is not None:
                 ax.plot(*run.result.targets[-1:, :2].T, "k+", markersize=9)
     for i, axis in enumerate("xy"):
         _ignore_blow_up(ax, runs, axis, [run.result.states[:, i : i + 1] for run in runs])
-    dress(ax, "phase portrait", names[0])
+    style_axes(ax, "phase portrait", names[0])
     ax.set_ylabel(names[1], fontsize=9, labelpad=1, **PLAIN)
 
 
@@ -55,7 +58,7 @@ def inputs(ax: Axes, runs: Sequence[Run], which: slice, title: str) -> None:
     """Draw some of the inputs, each held over its step, and their limits."""
     for run in runs:
         values = run.result.inputs[:, which]
-        if values.shape[1] > 8:
+        if values.shape[1] > MOST_INPUT_CURVES:
             values = np.column_stack([values.min(axis=1), values.max(axis=1)])
         for column in values.T:
             _curve(ax, run, column, held=True, **({"linewidth": 0.7} if len(values.T) > 1 else {}))
@@ -64,7 +67,7 @@ def inputs(ax: Axes, runs: Sequence[Run], which: slice, title: str) -> None:
             for bound in bounds[np.isfinite(bounds)]:
                 ax.axhline(bound, **LIMIT)
     _ignore_blow_up(ax, runs, "y", [run.result.inputs[:, which] for run in runs])
-    dress(ax, title)
+    style_axes(ax, title)
 
 
 def cost(ax: Axes, runs: Sequence[Run]) -> None:
@@ -72,9 +75,9 @@ def cost(ax: Axes, runs: Sequence[Run]) -> None:
     for run in runs:
         _curve(ax, run, run.result.cumulative_cost)
     totals = [run.result.cost for run in runs if run.result.cost > 0]
-    if totals and max(totals) > 100 * min(totals):
+    if totals and max(totals) > LOGARITHMIC_RATIO * min(totals):
         logarithmic(ax)
-    dress(ax, "cumulative cost")
+    style_axes(ax, "cumulative cost")
 
 
 def distance(ax: Axes, runs: Sequence[Run]) -> None:
@@ -89,7 +92,7 @@ def distance(ax: Axes, runs: Sequence[Run]) -> None:
             _curve(ax, run, _size(result.estimates - result.states[:-1]), **ESTIMATE)
     logarithmic(ax)
     aimed = any(run.result.targets is not None for run in runs)
-    dress(ax, "distance to the target (rms)" if aimed else "size of the state (rms)")
+    style_axes(ax, "distance to the target (rms)" if aimed else "size of the state (rms)")
 
 
 def coefficient_error(ax: Axes, runs: Sequence[Run]) -> None:
@@ -99,7 +102,7 @@ def coefficient_error(ax: Axes, runs: Sequence[Run]) -> None:
         if means is not None and truth is not None:
             _curve(ax, run, np.abs(means - truth).max(axis=1))
     logarithmic(ax)
-    dress(ax, "largest coefficient error")
+    style_axes(ax, "largest coefficient error")
 
 
 def coefficient(ax: Axes, runs: Sequence[Run], term: str) -> None:
@@ -112,7 +115,7 @@ def coefficient(ax: Axes, runs: Sequence[Run], term: str) -> None:
         j = result.terms.index(term)
         mean, band = result.means[:, j], 2 * result.stds[:, j]
         _curve(ax, run, mean)
-        k = spread(len(mean), 2000)
+        k = even_indices(len(mean), MOST_POINTS)
         edges = mean[k] - band[k], mean[k] + band[k]
         ax.fill_between(result.times[k], *edges, color=run.style["color"], alpha=0.2, linewidth=0)
         # The prior is far wider than anything later, so the later steps set the scale.
@@ -127,13 +130,13 @@ def coefficient(ax: Axes, runs: Sequence[Run], term: str) -> None:
     size = 0.005 * largest if low <= 0 <= high else 0.2 * min(abs(low), abs(high))
     margin = max(0.4 * (high - low), size) or 1
     ax.set_ylim(low - margin, high + margin)
-    dress(ax, f"coefficient of {term}")
+    style_axes(ax, f"coefficient of {term}")
 
 
 def _curve(ax: Axes, run: Run, values: Array, *, held: bool = False, **style: Any) -> None:
     if held:
         values, style = np.append(values, values[-1:]), style | {"drawstyle": "steps-post"}
-    k = outline(values)
+    k = peak_indices(values)
     ax.plot(run.result.times[k], values[k], **(run.style | style))
 
 
@@ -144,7 +147,7 @@ def _size(rows: Array) -> Array:
 def _ignore_blow_up(ax: Axes, runs: Sequence[Run], axis: str, series: Sequence[Array]) -> None:
     """Let a failed run leave the panel, so that it doesn't flatten the finished ones."""
     kept = [values for run, values in zip(runs, series, strict=True) if not run.result.failure]
-    reach = 3 * max((np.abs(values).max(initial=0) for values in kept), default=0)
+    limit = BLOW_UP_RANGE * max((np.abs(values).max(initial=0) for values in kept), default=0)
     low, high = getattr(ax.dataLim, f"interval{axis}")
-    if 0 < 3 * reach < max(-low, high):
-        ax.set(**{f"{axis}lim": (max(low, -reach) - reach / 20, min(high, reach) + reach / 20)})
+    if 0 < BLOW_UP_RANGE * limit < max(-low, high):
+        ax.set(**{f"{axis}lim": (max(low, -limit) - limit / 20, min(high, limit) + limit / 20)})

@@ -11,23 +11,25 @@ from matplotlib.gridspec import SubplotSpec
 from matplotlib.image import AxesImage
 
 from ...checks import Array
-from ..result import Result
-from .figures import PLAIN, dress
-from .runs import Run, spread, value_range
+from ..trajectory import Trajectory
+from .figures import PLAIN, style_axes
+from .runs import Run, even_indices, value_range
 
 Scale = dict[str, Any]
 PIXELS = 800
 SNAPSHOTS = 5
+COLUMNS = 4
+OFFSET_RANGE = 0.75  # values that span less than this share of their size stay far from zero
 MOST_COMPONENTS = 8
 """An ODE with more states is drawn like a field, with the index for the position."""
 
 
-def is_field(result: Result) -> bool:
+def is_field(result: Trajectory) -> bool:
     """Return whether the states are drawn in colour, and not as one curve each."""
     return bool(result.nodes) or result.states.shape[1] > MOST_COMPONENTS
 
 
-def positions(result: Result) -> Array:
+def positions(result: Trajectory) -> Array:
     """Return where the states of a 1-D field sit, shape (n,)."""
     return result.nodes[0] if result.nodes else np.arange(1, result.states.shape[1] + 1)
 
@@ -35,18 +37,18 @@ def positions(result: Result) -> Array:
 def colour_scale(runs: Sequence[Run]) -> Scale:
     """Return one scale for all runs. White is zero, unless the values stay far from it."""
     low, high = value_range(runs)
-    reach = max(-low, high)
-    if 0 < high - low < 0.75 * reach:  # such as temperatures in kelvin
+    largest = max(-low, high)
+    if 0 < high - low < OFFSET_RANGE * largest:  # such as temperatures in kelvin
         return {"norm": Normalize(low, high), "cmap": "viridis"}
-    return {"norm": Normalize(-reach, reach), "cmap": "RdBu_r"}
+    return {"norm": Normalize(-largest, largest), "cmap": "RdBu_r"}
 
 
 def layout(runs: Sequence[Run]) -> tuple[int, int]:
     """Return the numbers of rows and columns that `draw` fills."""
-    if any(len(run.result.nodes) == 2 for run in runs):
+    if _has_planes(runs):
         return len(runs), SNAPSHOTS
     count = len(runs) + sum(_has_estimates(run.result) for run in runs)
-    rows = -(-count // 4)
+    rows = -(-count // COLUMNS)
     return rows, -(-count // max(rows, 1))
 
 
@@ -62,9 +64,9 @@ def draw(figure: Figure, place: SubplotSpec, runs: Sequence[Run]) -> None:
     for row, run in enumerate(runs):
         result = run.result
         if len(result.nodes) == 2:
-            for column, k in enumerate(_moments(len(result.times))):
+            for column, k in enumerate(_snapshot_indices(len(result.times))):
                 image = snapshot(add((row, column)), result, k, scale)
-                dress(axes[-1], f"t = {result.times[k]:.3g}", "", grid=False)
+                style_axes(axes[-1], f"t = {result.times[k]:.3g}", "", grid=False)
                 if not column:
                     axes[-1].set_ylabel(run.label, **PLAIN)
             continue
@@ -73,16 +75,16 @@ def draw(figure: Figure, place: SubplotSpec, runs: Sequence[Run]) -> None:
             assert result.estimates is not None
             shown[f"{run.label}: estimate"] = result.estimates
         for title, values in shown.items():
-            cell = (row, len(shown) - 1) if cells.ncols == SNAPSHOTS else len(axes)
+            cell = (row, len(shown) - 1) if _has_planes(runs) else len(axes)
             image = _image(add(cell), values, result.times[: len(values)], positions(result), scale)
-            dress(axes[-1], title, grid=False)
+            style_axes(axes[-1], title, grid=False)
             axes[-1].set_ylabel("x" if result.nodes else "state", fontsize=9, labelpad=1)
     bar = figure.colorbar(image, ax=axes, pad=0.015, aspect=18 * cells.nrows)
     bar.ax.tick_params(labelsize=8, length=2)
     bar.ax.set_title("y", fontsize=9)
 
 
-def snapshot(ax: Axes, result: Result, k: int, scale: Scale) -> AxesImage:
+def snapshot(ax: Axes, result: Trajectory, k: int, scale: Scale) -> AxesImage:
     """Draw state k of a run on a 2-D grid."""
     x1, x2 = result.nodes
     image = _image(ax, result.states[k].reshape(len(x1), len(x2)), x1, x2, scale)
@@ -93,7 +95,7 @@ def snapshot(ax: Axes, result: Result, k: int, scale: Scale) -> AxesImage:
 
 def pixels(values: Array) -> Array:
     """Return the picture of `values`, whose first axis runs to the right."""
-    return values[np.ix_(*(spread(count, PIXELS) for count in values.shape))].T
+    return values[np.ix_(*(even_indices(count, PIXELS) for count in values.shape))].T
 
 
 def _image(ax: Axes, values: Array, across: Array, up: Array, scale: Scale) -> AxesImage:
@@ -113,10 +115,14 @@ def _edges(centres: Array) -> tuple[float, float]:
     return centres[0] - half, centres[-1] + half
 
 
-def _moments(count: int) -> Array:
+def _snapshot_indices(count: int) -> Array:
     """Return the snapshots' indices. They are closer at the start, where most happens."""
     return np.unique(np.ceil((count - 1) * np.linspace(0, 1, SNAPSHOTS) ** 2).astype(int))
 
 
-def _has_estimates(result: Result) -> bool:
+def _has_planes(runs: Sequence[Run]) -> bool:
+    return any(len(run.result.nodes) == 2 for run in runs)
+
+
+def _has_estimates(result: Trajectory) -> bool:
     return result.estimates is not None and len(result.estimates) > 0

@@ -15,13 +15,15 @@ from ... import checks, storage
 
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties under which a user's `$` is a dollar sign."""
+LOGARITHMIC_RATIO = 100
+"""Positive values that differ by more than this factor get a logarithmic axis."""
 
 
-class Sheet(Figure):
+class NotebookFigure(Figure):
     """A figure that a notebook shows once, whether or not it is the value of its cell."""
 
     def _repr_html_(self) -> Any:
-        self.withdraw()
+        self.close_if_inline()
         return super()._repr_html_()
 
     def _repr_png_(self) -> bytes:
@@ -29,18 +31,18 @@ class Sheet(Figure):
         self.savefig(image, format="png")
         return image.getvalue()
 
-    def withdraw(self) -> None:
+    def close_if_inline(self) -> None:
         """Keep a notebook from showing the figure again at the end of the cell."""
         if "inline" in matplotlib.get_backend():
             pyplot.close(self)
 
 
-def new_figure(size: tuple[float, float], path: storage.PathLike | None) -> Sheet:
+def new_figure(size: tuple[float, float], path: storage.PathLike | None) -> NotebookFigure:
     """Return a figure of `size` inches. `pyplot.show` shows it, unless it is meant for a file."""
     if path is not None:
-        return Sheet(size, layout="constrained")
-    figure = pyplot.figure(figsize=size, layout="constrained", FigureClass=Sheet)
-    assert isinstance(figure, Sheet)
+        return NotebookFigure(size, layout="constrained")
+    figure = pyplot.figure(figsize=size, layout="constrained", FigureClass=NotebookFigure)
+    assert isinstance(figure, NotebookFigure)
     return figure
 
 
@@ -53,7 +55,7 @@ def save(figure: Figure, path: storage.PathLike | None) -> None:
             figure.savefig(scratch, format=suffix, dpi=130)
 
 
-def dress(ax: Axes, title: str, xlabel: str = "t", *, grid: bool = True) -> None:
+def style_axes(ax: Axes, title: str, xlabel: str = "t", *, grid: bool = True) -> None:
     """Give a panel its title and the common look."""
     ax.set_title(title, fontsize=10, y=1, **PLAIN)  # Matplotlib's search for y is slow
     ax.set_xlabel(xlabel, fontsize=9, labelpad=1, **PLAIN)
@@ -69,7 +71,7 @@ def dress(ax: Axes, title: str, xlabel: str = "t", *, grid: bool = True) -> None
 def logarithmic(ax: Axes, axis: str = "y") -> None:
     """Make an axis logarithmic, if its positive values span enough for that to help."""
     i = "xy".index(axis)
-    if ax.dataLim.max[i] > 100 * (ax.dataLim.minposx, ax.dataLim.minposy)[i]:
+    if ax.dataLim.max[i] > LOGARITHMIC_RATIO * (ax.dataLim.minposx, ax.dataLim.minposy)[i]:
         (ax.set_xscale, ax.set_yscale)[i]("log", nonpositive="mask")
         ax.minorticks_off()
 

@@ -11,18 +11,19 @@ from matplotlib.figure import Figure
 from ... import checks
 from ...errors import InputError
 from ...storage import PathLike
-from ..result import Result
+from ..trajectory import Trajectory
 from . import curves, fields
 from .figures import PLAIN, legend, new_figure, save
-from .runs import ESTIMATE, LIMIT, REFERENCE, Run, labelled, texts
+from .runs import ESTIMATE, LIMIT, REFERENCE, Run, styled, texts
 
 PANELS = ("states", "phase", "inputs", "cost", "distance", "error", "coefficients")
 MOST_TERMS = 12
+MOST_INPUT_PANELS = 3
 Panel = Callable[[Axes], None]
 
 
 def overview(
-    results: Result | Iterable[Result],
+    results: Trajectory | Iterable[Trajectory],
     *,
     path: PathLike | None = None,
     panels: Sequence[str] = PANELS,
@@ -44,7 +45,7 @@ def overview(
         state_names: One for each of an ODE's n states.
         title: The default is the problem's name.
     """
-    runs = labelled(results, labels)
+    runs = styled(results, labels)
     wanted = [checks.choice("A panel", name, PANELS) for name in texts("panels", panels)]
     available = _curve_panels(runs, terms, state_names)
     drawn = [panel for name in dict.fromkeys(wanted) for panel in available[name]]
@@ -53,7 +54,7 @@ def overview(
         raise InputError(f"panels is {panels!r}, but these runs have no such data; leave it out.")
 
     field_rows, field_columns = fields.layout(coloured)
-    rows = -(-len(drawn) // 4)
+    rows = -(-len(drawn) // fields.COLUMNS)
     columns = -(-len(drawn) // max(rows, 1))
     heights = [height for height in (2.2 * field_rows, 2.0 * rows) if height]
     width = np.clip(1 + 2.7 * max(columns, field_columns), 5.5, 11.5)
@@ -65,7 +66,7 @@ def overview(
         cells = blocks[-1].subgridspec(rows, columns)
         for i, panel in enumerate(drawn):
             panel(figure.add_subplot(cells[i]))
-        legend(figure, [(run.label, run.style) for run in runs] + _keys(figure, runs))
+        legend(figure, [(run.label, run.style) for run in runs] + _line_kinds(figure, runs))
     if title is None:
         title = ", ".join(dict.fromkeys(run.result.problem for run in runs))
     figure.suptitle(title, fontweight="bold", **PLAIN)
@@ -81,8 +82,8 @@ def _curve_panels(runs: list[Run], terms: Any, state_names: Any) -> dict[str, li
         names = texts("state_names", state_names, n)
     m = max(run.result.inputs.shape[1] for run in runs)
     groups = {f"input u{i + 1}" if m > 1 else "input u": slice(i, i + 1) for i in range(m)}
-    if m > 3:
-        groups = {f"the {m} inputs" if m <= 8 else f"range of the {m} inputs": slice(None)}
+    if m > MOST_INPUT_PANELS:
+        groups = {"range of " * (m > curves.MOST_INPUT_CURVES) + f"the {m} inputs": slice(None)}
     judged = any(run.result.true_coefficients is not None for run in runs)
     states: list[Panel] = [
         partial(curves.component, runs=odes, i=i, name=names[i]) for i in range(n)
@@ -105,22 +106,23 @@ def _curve_panels(runs: list[Run], terms: Any, state_names: Any) -> dict[str, li
 
 def _terms(runs: list[Run], chosen: Any) -> list[str]:
     """Return the terms to draw. By default, those that were given and not learnt are left out."""
-    support: dict[str, float] = {}
-    for result in (run.result for run in runs):
-        if result.means is not None and result.stds is not None:
-            for term, means, stds in zip(result.terms, result.means.T, result.stds.T, strict=True):
-                ratio = abs(means[-1]) / (stds[-1] + 1e-100) if stds.any() else -1
-                support[term] = max(support.get(term, -1), ratio)
+    names = dict.fromkeys(term for run in runs for term in run.result.terms)
     if chosen is not None:
         return [
-            term if term in support else checks.choice("A name in terms", term, support)
+            term if term in names else checks.choice("A name in terms", term, names)
             for term in texts("terms", chosen)
         ]
-    best = sorted(support, key=lambda term: -support[term])[:MOST_TERMS]
-    return [term for term in support if term in best and support[term] >= 0]
+    z_scores: dict[str, float] = {}
+    for result in (run.result for run in runs):
+        if result.means is not None and result.stds is not None:
+            for j in np.flatnonzero(result.stds.any(axis=0)):
+                z = abs(result.means[-1, j]) / result.stds[-1, j] if result.stds[-1, j] else np.inf
+                z_scores[result.terms[j]] = max(z_scores.get(result.terms[j], 0), z)
+    best = sorted(z_scores, key=lambda term: -z_scores[term])[:MOST_TERMS]
+    return [term for term in names if term in best]
 
 
-def _keys(figure: Figure, runs: list[Run]) -> list[tuple[str, dict[str, Any]]]:
+def _line_kinds(figure: Figure, runs: list[Run]) -> list[tuple[str, dict[str, Any]]]:
     """Return legend entries for the kinds of line that were drawn beside the runs' own."""
     styles = {line.get_linestyle() for ax in figure.axes for line in ax.lines}
     aimed = any(run.result.targets is not None for run in runs)

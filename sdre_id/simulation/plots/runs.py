@@ -10,7 +10,7 @@ import numpy as np
 
 from ...checks import Array
 from ...errors import InputError
-from ..result import Result
+from ..trajectory import Trajectory
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288")
 """Mostly Okabe and Ito's, which readers with any colour vision can tell apart."""
@@ -18,13 +18,15 @@ REFERENCE: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 0
 LIMIT: dict[str, Any] = {"color": "#AA3377", "linestyle": ":", "linewidth": 1.2}
 ESTIMATE: dict[str, Any] = {"linestyle": "-.", "linewidth": 1}
 MOST_RUNS = 24
+BLOW_UP_RANGE = 3  # a failed run is shown up to this multiple of what is of interest
+PIECES = 1000  # of a long curve, each of which keeps its lowest and its highest point
 
 
 @dataclass(frozen=True)
 class Run:
     """A `Result`, its label, and the properties of its lines."""
 
-    result: Result
+    result: Trajectory
     label: str
     style: dict[str, Any]
 
@@ -36,10 +38,10 @@ def colours(names: Sequence[str]) -> list[str]:
     return ["0.55" if name == "no control" else COLOURS[i % len(COLOURS)] for name, i in pairs]
 
 
-def labelled(results: Result | Iterable[Result], labels: Sequence[str] | None) -> list[Run]:
+def styled(results: Trajectory | Iterable[Trajectory], labels: Sequence[str] | None) -> list[Run]:
     """Return the checked runs. By default a run's label is its controller's name."""
     results = list(results) if isinstance(results, Iterable) else [results]
-    if not results or not all(isinstance(result, Result) for result in results):
+    if not results or not all(isinstance(result, Trajectory) for result in results):
         raise InputError(
             f"The runs are {reprlib.repr(results)}; pass results of simulate, as in "
             "first.plot(second, path='runs.png')."
@@ -65,7 +67,7 @@ def texts(name: str, values: Any, count: int | None = None) -> list[str]:
     return result
 
 
-def _names(results: list[Result]) -> list[str]:
+def _names(results: list[Trajectory]) -> list[str]:
     mixed = len({result.problem for result in results}) > 1
     names = [f"{r.problem}, {r.controller}" if mixed else r.controller for r in results]
     total = Counter(names)
@@ -75,12 +77,12 @@ def _names(results: list[Result]) -> list[str]:
     ]
 
 
-def spread(count: int, most: int) -> Array:
+def even_indices(count: int, most: int) -> Array:
     """Return at most `most` evenly spread indices of `count`, with the first and the last."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
-def outline(values: Array, most: int = 1000) -> Array:
+def peak_indices(values: Array, most: int = PIECES) -> Array:
     """Return the indices of a series, shape (T,), that keep its ends and its peaks."""
     if len(values) <= 4 * most:
         return np.arange(len(values))
@@ -96,6 +98,6 @@ def value_range(runs: Sequence[Run]) -> tuple[float, float]:
     bounds = []
     for run in runs:
         states = run.result.states
-        reach = (3 * np.abs(states[0]).max() if run.result.failure else 0) or np.inf
-        bounds += [max(states.min(), -reach), min(states.max(), reach)]
+        limit = (BLOW_UP_RANGE * np.abs(states[0]).max() if run.result.failure else 0) or np.inf
+        bounds += [max(states.min(), -limit), min(states.max(), limit)]
     return (min(bounds), max(bounds)) if any(bounds) else (-1.0, 1.0)

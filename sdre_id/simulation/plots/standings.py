@@ -1,23 +1,33 @@
 """A comparison's costs, gaps and step times."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
 from ...errors import InputError
 from ...storage import PathLike
-from ..standings import Comparison
-from .figures import PLAIN, dress, legend, logarithmic, new_figure, save
+from .figures import PLAIN, legend, logarithmic, new_figure, save, style_axes
 from .runs import colours
 
 MOST_GROUPS = 300
 
 
-def standings(comparison: Comparison, *, path: PathLike | None = None) -> Figure:
+class Grouped(Protocol):
+    """What the figure needs of a `Comparison`."""
+
+    def groups(self) -> Mapping[tuple[str, str], Sequence[Any]]:
+        """By case and controller, the runs: each has a cost, gap, step_seconds and failure."""
+
+
+def standings(comparison: Grouped, *, path: PathLike | None = None) -> Figure:
     """Return a figure with a dot for each run: its cost, any gap, and its time for a step.
 
     Each case has a row. A cross at the edge marks failed runs. `path` is a file to write.
     """
     groups = comparison.groups()
+    every = [trial for trials in groups.values() for trial in trials]
     if not 0 < len(groups) <= MOST_GROUPS:
         raise InputError(
             f"The table has {len(groups)} rows; select(...) from 1 to {MOST_GROUPS} for a figure."
@@ -29,7 +39,7 @@ def standings(comparison: Comparison, *, path: PathLike | None = None) -> Figure
     }
     panels = {"cost": ("cost", 1), "gap": ("gap to the optimum, %", 100)}
     panels["step_seconds"] = ("milliseconds for a step", 1000)
-    if all(trial.gap is None for trial in comparison.trials):
+    if all(trial.gap is None for trial in every):
         del panels["gap"]
     alone = cases == [""]
     labels = names if alone else cases
@@ -56,14 +66,14 @@ def standings(comparison: Comparison, *, path: PathLike | None = None) -> Figure
             ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
         else:
             logarithmic(ax, "x")
-        dress(ax, title, "")
+        style_axes(ax, title, "")
         ax.grid(False, axis="y")
         for row in range(0, len(labels), 2):
             ax.axhspan(row - 0.5, row + 0.5, color="0.96", zorder=0)
     axes[0].set_yticks(range(len(labels)), labels, **PLAIN)
     axes[0].set_ylim(len(labels) - 0.5, -0.5)
     entries = [] if alone else list(dots.items())
-    if any(trial.failure for trial in comparison.trials):
+    if any(trial.failure for trial in every):
         entries.append(("failed", {"color": "0.3", "marker": "x", "linestyle": ""}))
     if entries:
         legend(figure, entries)
