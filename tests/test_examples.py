@@ -143,7 +143,7 @@ def test_pendulum(example):
 
 def test_python_control(example):
     assert example.result.cost == recorded(7.681)
-    assert example.response.states.T == approx(example.result.states, abs=1e-7)
+    np.testing.assert_allclose(example.response.states.T, example.result.states, atol=1e-7)
 
 
 def test_recovery_regions(example):

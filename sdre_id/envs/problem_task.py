@@ -43,15 +43,13 @@ class ProblemTask(Task):
         return np.tile(self.problem.x0, (len(mu), 1))
 
     def read_start(self, start: Any) -> Array:
-        """On a grid, a state may include the Dirichlet ends."""
-        grid = self.problem.grid
-        return super().read_start(grid.unknowns("start", start) if grid else np.atleast_1d(start))
+        return self.problem.model.space.trajectory(start, "start")
 
     def plant(self, mu: Array) -> Plant:
         true = self.problem.coefficients
         varied = (true | dict(zip(self.ranges, row, strict=True)) for row in mu)
         plants = [self.problem.replace(coefficients=values).plant for values in varied]
-        read = self.problem.model.state
+        read = self.problem.model.space.state
         return lambda xs, us: np.array(
             [read(f(x.copy(), u.copy())) for f, x, u in zip(plants, xs, us, strict=True)]
         )

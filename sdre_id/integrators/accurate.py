@@ -31,7 +31,7 @@ def accurate_step(
     order 8. Where those don't span dt, and on a grid, the method is Radau IIA of order 13, which is
     stable for any stiffness and for dispersion. Raises `ConvergenceError` if the solution blows up.
     """
-    x, dt = model.state(x), checks.duration("dt", dt)
+    x, dt = model.space.state(x), checks.duration("dt", dt)
     u = None if u is None else model.input(u, len(x))
     rtol = checks.positive("rtol", rtol)
     with np.errstate(all="ignore"):

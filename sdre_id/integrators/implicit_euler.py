@@ -54,7 +54,7 @@ def implicit_euler(
     `atol` (both in the maximum norm), or when only rounding is left in r. The slides' settings
     are `atol=1e-5, max_iterations=500`. Raises `ConvergenceError` otherwise.
     """
-    x, dt = model.state(x), checks.duration("dt", dt)
+    x, dt = model.space.state(x), checks.duration("dt", dt)
     u = None if u is None else model.input(u, len(x))
     rtol, atol = checks.positive("rtol", rtol, zero=True), checks.positive("atol", atol, zero=True)
     max_iterations = checks.count("max_iterations", max_iterations)

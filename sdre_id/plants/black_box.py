@@ -7,10 +7,8 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..checks import Array
-from ..errors import InputError
 from ..integrators import accurate_step
 from ..models import LibraryModel
-from .refinement import interpolate, refined_library, shared_nodes
 
 ROUNDING = 1e-9  # of a time, in steps
 
@@ -53,20 +51,12 @@ class BlackBox:
             checks.duration("A time in changes", t, zero=True): model.library.by_name("changes", mu)
             for t, mu in checks.mapping("changes", changes, "{0.25: {'y': 2}}").items()
         }
-        self.fine_model, self._seen = model, np.arange(model.states)
-        if model.grid is not None and refine > 1:
-            fine = model.grid.refined(refine)
-            if B is None and model.fixed is not None:
-                if model.fixed.depends_on_state:
-                    raise InputError("B is a function of the coarse state; pass refine=1, or B=.")
-                B = interpolate(model.fixed.B(np.zeros(model.states)), model.grid, fine, degree=1)
-            self.fine_model = refined_library(model.library, fine).model(model.coefficients, B)
-            self._seen = shared_nodes(model.grid, fine, refine)
-        elif B is not None:
-            self.fine_model = model.library.model(model.coefficients, B)
-        grid, self._start = self.fine_model.grid, np.zeros(self.fine_model.states)
-        if start is not None and grid is not None:
-            self._start = self.fine_model.state(start(grid.nodes), "start")
+        self.fine_model = model.refined(refine, B)
+        fine = self.fine_model.space
+        self._seen = model.space.shared(fine)
+        self._start = fine.initial(
+            np.zeros(self.fine_model.states) if start is None else start, "start"
+        )
         self.reset()
 
     def reset(self) -> None:
@@ -85,7 +75,7 @@ class BlackBox:
 
     def __call__(self, x: ArrayLike, u: ArrayLike) -> Array:
         """Return the state after x, shape (n,), under the input u, shape (m,)."""
-        x = self.model.state(x)
+        x = self.model.space.state(x)
         model = self.fine_model.with_coefficients(self.coefficients(self._steps * self.dt))
         state = self._state + self._lift(x - self._state[self._seen])
         state = accurate_step(model, state, u, self.dt)
@@ -96,7 +86,5 @@ class BlackBox:
         return state[self._seen]
 
     def _lift(self, values: Array) -> Array | float:
-        grid, fine = self.model.grid, self.fine_model.grid
-        if grid is None or fine is None or fine is grid:
-            return values
-        return interpolate(values, grid, fine, degree=3) if values.any() else 0.0
+        fine = self.fine_model.space
+        return self.model.space.interpolate(values, fine, degree=3) if values.any() else 0.0

@@ -8,7 +8,7 @@ import numpy as np
 from .. import checks
 from ..checks import Array
 from ..errors import ConvergenceError, InputError
-from ..models import LibraryModel, Source, StencilTerm
+from ..models import LibraryModel
 
 ROUNDING = 1e-9  # of dt / max_step, which must not add a substep
 CIRCLE_POINTS = 32  # they give the weights to rounding
@@ -26,31 +26,29 @@ class SpectralPlant:
     """
 
     def __init__(self, model: LibraryModel, dt: float, *, max_step: float = 0.1) -> None:
-        grid = model.grid
-        if grid is None or [axis.periodic for axis in grid.axes] != [True]:
-            raise InputError(f"The model's grid is {grid}; pass a model on a periodic interval.")
-        if model.fixed is not None and model.fixed.depends_on_state:
-            raise InputError("B is a function of x; pass a constant B, or use another plant.")
-        n = grid.size
-        self.B = model.B(np.zeros(n))
+        axes, n = model.space.axes, model.states
+        if len(model.space.names) > 1 or [axis.periodic for axis in axes] != [True]:
+            raise InputError(f"The model's grid is {model.grid}; pass one on a periodic interval.")
+        if model.constant_B is None:
+            raise InputError("B is a function of x; pass a constant B, or use AccuratePlant.")
+        self.B = model.constant_B.copy()
         self.source = np.zeros(n) if model.c is None else model.c.copy()
         self.dt = checks.duration("dt", dt)
         self.substeps = math.ceil(self.dt / checks.duration("max_step", max_step) * (1 - ROUNDING))
 
-        ik = 2j * np.pi * np.fft.rfftfreq(n, grid.axes[0].spacing)
+        ik = 2j * np.pi * np.fft.rfftfreq(n, axes[0].spacing)
         linear = np.zeros_like(ik)
         self._nonlinear: list[tuple[int, Array]] = []
         for term, value in zip(model.library.terms, model.coefficients, strict=True):
-            if isinstance(term, Source) or not value:
+            if term.degree == 0 or not value:  # a source is in c
                 continue
-            if not isinstance(term, StencilTerm):
-                raise InputError(f"{term.name!r} is no plain string term; use another plant.")
-            ((order,),) = term.derivative
-            symbol = value * ik**order
-            if order % 2 and n % 2 == 0:
+            if not term.central or term.degree is None:
+                raise InputError(f"{term.name!r} is no plain string term; use AccuratePlant.")
+            symbol = value * ik**term.order
+            if term.order % 2 and n % 2 == 0:
                 symbol[-1] = 0  # odd derivatives of the shortest wave vanish at the nodes
-            if term.power:
-                self._nonlinear.append((term.power, symbol))
+            if term.degree > 1:
+                self._nonlinear.append((term.degree - 1, symbol))
             else:
                 linear += symbol
         # One inverse transform of these rows gives y and the derivative in each nonlinear term.

@@ -87,12 +87,12 @@ class Problem:
                 "with its true coefficients, or a Model alone (it has its own B). interop.model "
                 "makes one from a python-control system."
             )
-        self.B = B if B is None or callable(B) else self.model.input_matrix(B)
-        self.x0 = self.model.field(x0(self.grid.nodes) if callable(x0) and self.grid else x0, "x0")
+        self.B = B if B is None or callable(B) else self.model.space.input_matrix(B)
+        self.x0 = self.model.space.initial(x0, "x0")
         self.model = self.model.sized(len(self.x0)).controlled()
         self.cost = Cost(self.model, Q, R)
         self.Q, self.R = self.cost.Q, self.cost.R
-        self.target = None if target is None else self.model.profile(target, "target")
+        self.target = None if target is None else self.model.space.profile(target, "target")
         self.limits = input_limits(limits, self.model.inputs)
         self.ranges = None if ranges is None else _ranges(self.library, ranges)
         self.dt, self.t_end = checks.duration("dt", dt), checks.duration("t_end", t_end)

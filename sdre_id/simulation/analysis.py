@@ -62,7 +62,7 @@ def stabilisability_along(model: Model, run: Result | ArrayLike, *, weak: float 
     if not isinstance(model, Model):
         raise InputError(f"model is {model!r}; pass a Model, such as problem.model.")
     weak = checks.positive("weak", weak, zero=True)
-    states = model.trajectory(run.states if isinstance(run, Result) else run, "run")
+    states = model.space.trajectory(run.states if isinstance(run, Result) else run, "run")
     model = model.sized(states.shape[1]).controlled()
     values, lost = np.empty(len(states) + 1), np.empty(len(states) + 1, bool)
     for k, x in enumerate([0 * states[0], *states]):
