@@ -5,7 +5,7 @@ from typing import Any
 from .. import storage
 from ..errors import StorageError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def save(path: storage.PathLike, identity: dict[str, Any], state: dict[str, Any]) -> None:

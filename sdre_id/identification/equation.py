@@ -1,72 +1,161 @@
-"""The library's equation in weak form, with the freedom to fit any plant's discretisation."""
+"""The residual of a transition: the library's equation, free to fit any plant's discretisation."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..checks import Array
-from ..models import Library
-from . import mismatch, windows
+from ..models import Library, Space
+from . import tuning, windows
 from .posterior import unknown
-from .stretch import Stretch
 
-CHUNK = 2**13
-"""Values of the state that are evaluated at once: few enough to stay in the cache."""
+CHUNK = 2**13  # values of the state that are evaluated at once: few enough to stay in the cache
+SLOPE_STEP = 1e-4  # of the difference that gives a quantity's slope, as a part of Δt
+CHANGE, TRAPEZOID, IMPLICIT, CURVATURE = range(4)  # the rules in time
+
+
+class Transition(NamedTuple):
+    """Holding u for dt took x to x_next. It is `joined` if x is where the one before it ended."""
+
+    x: Array
+    u: Array
+    x_next: Array
+    dt: float
+    joined: bool
+
+
+@dataclass(frozen=True)
+class Batch:
+    """T transitions: holding `inputs[k]` for `steps[k]` took frame `starts[k]` to the next frame.
+
+    `frames` has shape (any, n), `inputs` (T, m), and `starts` and `steps` (T,).
+    """
+
+    frames: Array
+    starts: Array
+    inputs: Array
+    steps: Array
+
+    @classmethod
+    def of(cls, transitions: Sequence[Transition]) -> "Batch":
+        """Return the batch of these transitions, in which joined ones share a frame."""
+        frames: list[Array] = []
+        starts = []
+        for x, _, x_next, _, joined in transitions:
+            frames += [x_next] if joined and frames else [x, x_next]
+            starts.append(len(frames) - 2)
+        _, inputs, _, steps, _ = zip(*transitions, strict=True)
+        return cls(np.array(frames), np.array(starts), np.array(inputs), np.array(steps))
+
+    def transitions(self) -> list[Transition]:
+        """Return the list that `of` takes."""
+        x, x_next = self.frames[self.starts], self.frames[self.starts + 1]
+        joined = np.diff(self.starts, prepend=0) == 1
+        return list(map(Transition, x, self.inputs, x_next, self.steps.tolist(), joined))
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def rules(self) -> tuple[Array, Array, Array]:
+        """Return the weights of four sums of a quantity g(t) over each transition:
+
+            CHANGE      g₁ − g₀
+            TRAPEZOID   Δt (g₀ + g₁)/2
+            IMPLICIT    Δt (g₁ − g₀)/2, which turns the trapezoid rule into implicit Euler's
+            CURVATURE   −Δt³ g''/12, which makes the trapezoid rule accurate to fourth order
+
+        The first two results, (4, T, T), weigh g at each transition's start and at its end. The
+        third, (4, T, T − 1), weighs the jumps of g' that a new input causes between transitions,
+        so that they aren't taken for curvature.
+        """
+        T, dt, joined = len(self), self.steps, np.diff(self.starts) == 1
+        # g'' is known where two transitions meet, and each takes the mean over its ends.
+        ends = (np.eye(T, T - 1) + np.eye(T, T - 1, -1)) * joined
+        curvature = ends / np.maximum(ends.sum(axis=1, keepdims=True), 1)
+        curvature *= -(dt[:, None] ** 3) / 12 * 2 / (dt[1:] + dt[:-1])
+        end, jump = np.zeros((4, T, T)), np.zeros((4, T, T - 1))
+        end[CHANGE], end[TRAPEZOID:CURVATURE] = np.eye(T), np.diag(dt / 2)
+        end[CURVATURE, :, 1:] = curvature / dt[1:]
+        end[CURVATURE, :, :-1] -= curvature / dt[:-1]
+        jump[CURVATURE] = -curvature
+        return end * np.array([-1, 1, -1, -1])[:, None, None], end, jump
+
+    def by_frame(self, start: Array, end: Array) -> Array:
+        """Return each frame's weight, (..., frames), given those of the T starts and T ends."""
+        weights = np.zeros((*start.shape[:-1], len(self.frames)))
+        weights[..., self.starts] = start
+        weights[..., self.starts + 1] += end
+        return weights
+
+
+class Combination(NamedTuple):
+    """Each column of the regression as a sum of rules, applied to a sum of quantities.
+
+    `rules` has shape (P + 2, 4) and `quantities` (P + 2, Q). Row i < P gives −∂r/∂θ_i, and the last
+    two rows give two parts that add up to r.
+    """
+
+    rules: Array
+    quantities: Array
 
 
 class Equation:
-    """The residual of one transition, averaged against each window in space:
+    """The residual of one transition, averaged against each of K windows in space:
 
-        r = Δx − (trapezoid + a·tilt + b·bend) of [Σ μ_j (F_j + c·S_j) + Bu + Σ e_i E_i u].
+        r = CHANGE x − (TRAPEZOID + a·IMPLICIT + b·CURVATURE) f,
+        f = Σ μ_j (F_j + c S_j) + Bu + Σ e_i E_i u.
 
-    `Stretch.rules` defines the rules in time, and `mismatch` the truncation errors S_j and the
-    edges E_i. Implicit Euler on the library's grid has a = 1 and b = c = e = 0. The exact PDE has
-    a = 0 and b = c = 1. The data choose, so the P parameters are θ = (b, c, e…, a, μ…), where μ
-    leaves out the known coefficients.
+    S_j is the truncation error of F_j: the term with stencils of a higher order, minus F_j. E_i is
+    an edge of an actuator. Implicit Euler on the library's grid has a = 1 and b = c = e = 0, and
+    the exact PDE has a = 0 and b = c = 1. The data choose, so the P parameters are
+    θ = (b, c, e…, a, μ…): the nuisance parameters, the implicitness and the q unknown coefficients.
 
     All of this is linear in Q quantities: x, the F_j, Bu, the E_i u, the S_j, and the powers of x
-    by which noise biases the F_j.
+    by which noise of variance σ² biases a term yᵠ, which is by σ² q(q − 1)/2 · yᵠ⁻².
+
+    Attributes:
+        free: The positions of the unknown coefficients in the library.
+        a, mu: Where those are in θ.
+        Bu: Where that is among the quantities.
     """
 
     def __init__(self, library: Library, B: Any) -> None:
-        self.library = library
+        self.library, self.model = library, library.model({}, B)
         self.windows = windows.in_space(library)
-        self._W, n = self.windows.matrix.T, library.states
-        self.fixed = library.model({}, B).fixed
-        constant = None if self.fixed is None or callable(B) else self.fixed.B(np.zeros(n))
-        self._B = np.zeros((n, 0)) if constant is None else constant
-        edges, self._edge_inputs = mismatch.edges(library.grid, self._B)
+        self._W, fixed = self.windows.matrix.T, self.model.fixed
+        edges, self._edge_inputs = _edges(library.space, fixed.constant_B if fixed else None)
         self._edges = edges @ self._W
-        self._rough, self._sharper = mismatch.sharper(library)
-        self._powers = mismatch.powers(library)
+        self._stencil_terms, self._refined = _refined(library)
+        powers = ((j, t.degree) for j, t in enumerate(library.terms) if t.central and not t.order)
+        self._powers = {j: q for j, q in powers if q and q > 1}
 
-        p, e, s = len(library), len(edges), len(self._rough)
-        self.known = library.vector({})
-        self.free = unknown(library)
-        self.diffusion = mismatch.damping(library)[self.free] == 2
-        self.tilt = 2 + e  # the position of a in θ
-        self.size = self.tilt + 1 + len(self.free)
+        p, e, s = len(library), len(edges), len(self._stencil_terms)
+        self.known, self.free = self.model.coefficients, unknown(library)
+        self.diffusion = dissipation(library)[self.free] == 2
+        self.a, self.mu, self.Bu = 2 + e, slice(3 + e, None), p + 1
+        self.size = self.a + 1 + len(self.free)
         # Rows: each F_j, Bu and each E_i u. Columns: the quantities.
         self._terms = np.eye(p + 1 + e, p + 2 + e + s + len(self._powers), k=1)
         self._truncation, self._bias = np.zeros((2, *self._terms.shape))
-        self._truncation[self._rough, p + 2 + e + np.arange(s)] = 1
+        self._truncation[self._stencil_terms, p + 2 + e + np.arange(s)] = 1
         for i, (j, q) in enumerate(self._powers.items()):
             self._bias[j, p + 2 + e + s + i] = q * (q - 1) / 2
 
     def quantities(self, x: Array, u: Array) -> Array:
         """Return the windowed quantities, shape (Q, F, K), for x of shape (F, n) and u (F, m)."""
-        result, p = np.zeros((self._terms.shape[1], len(x), self._W.shape[1])), len(self.known)
-        edges = slice(p + 2, len(self._terms) + 1)
+        result = np.zeros((self._terms.shape[1], len(x), self._W.shape[1]))
+        edges = slice(self.Bu + 1, len(self._terms) + 1)
         result[edges] = u.T[self._edge_inputs, :, None] * self._edges[:, None]
         for part in _chunks(x):
             y, v, out = x[part], u[part], result[:, part]
-            F = self.library.columns(y, v)
-            out[0], out[1 : p + 1] = y @ self._W, self._project(F)
-            if self.fixed is not None:
-                out[p + 1] = self.push(y, v) @ self._W
-            if self._sharper:
-                sharp = self._project(self._sharper.columns(y, v))
-                out[edges.stop : edges.stop + len(sharp)] = sharp - out[1:][self._rough]
+            out[0], out[1 : self.Bu] = y @ self._W, self._project(self.library.columns(y, v))
+            if self.model.fixed is not None:
+                out[self.Bu] = self.model.fixed.forcing(y, v) @ self._W
+            if self._refined:
+                errors = self._project(self._refined.columns(y, v)) - out[1:][self._stencil_terms]
+                out[edges.stop : edges.stop + len(errors)] = errors
             for i, q in enumerate(self._powers.values(), -len(self._powers)):
                 out[i] = out[0] if q == 3 else (y if q > 2 else y[:1]) ** (q - 2) @ self._W
         return result
@@ -75,93 +164,122 @@ class Equation:
         flat = columns.reshape(-1, columns.shape[2]) @ self._W
         return flat.reshape(*columns.shape[:2], -1).transpose(1, 0, 2)
 
-    def push(self, x: Array, u: Array) -> Array:
-        """Return B(x) u, shape (F, n)."""
-        if self._B.size:
-            return u @ self._B.T
-        if self.fixed is None:
-            return np.zeros_like(x)
-        return np.array([self.fixed.f(*pair) for pair in zip(x, u, strict=True)])
-
-    def sample(self, stretch: Stretch, theta: Array | None) -> tuple[Array, Array, Array]:
-        """Return the quantities at V points, (Q, V, K), and two forms of the `Stretch.rules`.
+    def sample(self, batch: Batch, theta: Array | None) -> tuple[Array, Array, Array]:
+        """Return the quantities at V points, (Q, V, K), and two forms of the `Batch.rules`.
 
         The first, (4, T, V), applies to those values, and the second, (4, T, frames), to anything
         that depends on the frame alone. `theta`, if there is one, gives the input terms' gains.
         """
-        x, u, starts, T = stretch.frames, stretch.inputs, stretch.starts, len(stretch)
-        start, end, kink = stretch.rules()
-        by_frame = stretch.by_frame(start, end)
+        x, u, starts, T = batch.frames, batch.inputs, batch.starts, len(batch)
+        start, end, jump = batch.rules()
+        by_frame = batch.by_frame(start, end)
         if (u == u[0]).all():
             return self.quantities(x, np.repeat(u[:1], len(x), axis=0)), by_frame, by_frame
         # A new input changes x' by B Δu at once, and so the slope of every quantity.
-        joints, h = x[starts[1:]], 1e-4 * stretch.steps.min()
-        jumps = self.push(joints, du := np.diff(u, axis=0))
-        mu = self.coefficients(theta)
-        for j in self.library.input_terms:
-            part = self.library.parts[j]
-            jumps += mu[j] * np.array([part.B(y) @ v for y, v in zip(joints, du, strict=True)])
+        gains, terms = np.zeros(len(self.known)), self.library.input_terms
+        gains[terms] = self.coefficients(theta)[terms]
+        joints, h = x[starts[1:]], SLOPE_STEP * batch.steps.min()
+        jumps = self.model.with_coefficients(gains).forcing(joints, np.diff(u, axis=0))
         points = np.concatenate([x[starts], x[starts + 1], joints + h * jumps])
         values = self.quantities(points, np.concatenate([u, u, u[1:]]))
         values[:, 2 * T :] = (values[:, 2 * T :] - values[:, 1:T]) / h
-        return values, np.concatenate([start, end, kink], axis=2), by_frame
+        return values, np.concatenate([start, end, jump], axis=2), by_frame
 
     def coefficients(self, theta: Array | None) -> Array:
         """Return the coefficients of the whole library, shape (p,). With no θ, the known ones."""
         mu = self.known.copy()
-        mu[self.free] = 0 if theta is None else theta[self.tilt + 1 :]
+        mu[self.free] = 0 if theta is None else theta[self.mu]
         return mu
 
-    def mixing(self, theta: Array, variance: float) -> tuple[Array, Array]:
-        """Return the weights of the rules, (P + 2, 4), and of the quantities, (P + 2, Q).
-
-        Row i < P gives −∂r/∂θ_i, and the last two rows give two parts that add up to r.
-        `variance` is that of the sensor noise.
-        """
-        (b, c), a, p = theta[:2], theta[self.tilt], len(self.known)
-        coefficients = np.concatenate([self.coefficients(theta), [1], theta[2 : self.tilt]])
+    def combination(self, theta: Array, variance: float = 0.0) -> Combination:
+        """Return the combination that gives −∂r/∂θ and r at θ, for noise of this `variance`."""
+        (b, c), a = theta[:2], theta[self.a]
+        coefficients = np.concatenate([self.coefficients(theta), [1], theta[2 : self.a]])
         terms = self._terms + c * self._truncation - variance * self._bias
         rate, x = coefficients @ terms, np.eye(1, terms.shape[1])
-        space = [[rate, coefficients @ self._truncation], terms[p + 1 :], [rate]]
-        time = np.full((self.size + 2, 4), [0, 1, a, b])
-        time[[0, self.tilt, -1]] = [[0, 0, 0, 1], [0, 0, 1, 0], [1, 0, 0, 0]]
-        return time, np.concatenate([*space, terms[self.free], [-rate], x])
+        quantities = [[rate, coefficients @ self._truncation], terms[self.Bu :], [rate]]
+        rules = np.full((self.size + 2, 4), [0, 1, a, b])
+        rules[[0, self.a, -1]] = [[0, 0, 0, 1], [0, 0, 1, 0], [1, 0, 0, 0]]
+        return Combination(rules, np.concatenate([*quantities, terms[self.free], [-rate], x]))
 
-    def regression(self, sums: Array, time: Array, space: Array) -> Array:
-        """Return −∂r/∂θ and then r, shape (P + 1, T, K), from a `mixing`.
-
-        `sums` holds each rule of each quantity, shape (4, Q, T, K).
-        """
-        flat = sums.reshape(4, sums.shape[1], -1)
-        columns = space[:-1] @ (time[1] @ sums.reshape(4, -1)).reshape(flat.shape[1:])
-        columns[0], columns[self.tilt] = space[0] @ flat[3], space[0] @ flat[2]
-        columns[-1] += flat[0, 0]
+    def columns(self, sums: Array, combination: Combination) -> Array:
+        """Return −∂r/∂θ and then r, shape (P + 1, R, K), from `sums` of shape (4, Q, R, K)."""
+        (rules, quantities), flat = combination, sums.reshape(4, sums.shape[1], -1)
+        # All but the columns of b and a share the rule that integrates the rate.
+        columns = quantities[:-1] @ (rules[1] @ sums.reshape(4, -1)).reshape(flat.shape[1:])
+        columns[0] = quantities[0] @ flat[CURVATURE]
+        columns[self.a] = quantities[0] @ flat[IMPLICIT]
+        columns[-1] += flat[CHANGE, 0]
         return columns.reshape(-1, *sums.shape[2:])
 
-    def misfit(self, stretch: Stretch, coefficients: Array, theta: Array) -> tuple[Array, Array]:
-        """Return a quick r, without b and c, and the size of its parts. Both have shape (T, K)."""
-        x, u, starts = stretch.frames, stretch.inputs, stretch.starts
-        right = (1 + theta[self.tilt]) / 2
+    def prediction_error(self, batch: Batch, coefficients: Array, theta: Array) -> Array:
+        """Return the norms of r, without b and c, and of the change in x: shape (2, T, widths)."""
+        x, u, starts = batch.frames, batch.inputs, batch.starts
+        before, after, end_weight = x[starts], x[starts + 1], (1 + theta[self.a]) / 2
         if self.library.inputs:
-            ends = (
-                self._rate(coefficients, x[starts], u),
-                self._rate(coefficients, x[starts + 1], u),
-            )
+            first, last = self._rate(coefficients, before, u), self._rate(coefficients, after, u)
         else:
             rates = self._rate(coefficients, x, np.zeros((len(x), 0)))
-            ends = rates[starts], rates[starts + 1]
-        before, change = x[starts], x[starts + 1] - x[starts]
-        rate = (1 - right) * ends[0] + right * ends[1] + self.push(before + right * change, u)
-        change, rate, level = (np.concatenate([change, rate, before]) @ self._W).reshape(
-            3, len(u), -1
-        )
-        rate += (u[:, self._edge_inputs] * theta[2 : self.tilt]) @ self._edges
-        return change - stretch.steps[:, None] * rate, np.abs(change) + 1e-2 * np.abs(level)
+            first, last = rates[starts], rates[starts + 1]
+        rate, change = (1 - end_weight) * first + end_weight * last, after - before
+        if self.model.fixed is not None:
+            rate += self.model.fixed.forcing(before + end_weight * change, u)
+        windowed = np.concatenate([change, rate, before]) @ self._W
+        change, rate, state = windowed.reshape(3, len(u), -1)
+        rate += (u[:, self._edge_inputs] * theta[2 : self.a]) @ self._edges
+        parts = change - batch.steps[:, None] * rate, abs(change) + tuning.STATE_SHARE * abs(state)
+        return np.sqrt(np.square(parts) @ self.windows.members.T + np.finfo(float).tiny)
 
     def _rate(self, coefficients: Array, x: Array, u: Array) -> Array:
         return np.concatenate([coefficients @ self.library.columns(x[c], u[c]) for c in _chunks(x)])
 
 
+def dissipation(library: Library) -> Array:
+    """Return each term's order times the sign that dissipates: 2 for y_xx, −4 for y_xxxx, or 0."""
+    return np.array([term.dissipation * term.order for term in library.terms])
+
+
 def _chunks(x: Array) -> list[slice]:
     count = max(CHUNK // x.shape[1], 1)
     return [slice(start, start + count) for start in range(0, len(x), count)]
+
+
+def _refined(library: Library) -> tuple[list[int], Library | None]:
+    """Return the positions of the terms with a stencil, and those terms at a higher order."""
+    positions = [j for j, term in enumerate(library.terms) if term.order]
+    if not positions or isinstance(library.order, str):  # spectral derivatives can't be bettered
+        return [], None
+    order = library.order + tuning.EXTRA_ORDER
+    points = min(n for field in library.space.fields for n in field.shape)
+    if order > tuning.HIGHEST_ORDER or points < 2 * order:
+        return [], None
+    return positions, library.at_order(order)
+
+
+def _edges(space: Space, B: Array | None) -> tuple[Array, list[int]]:
+    """Return the E_i, shape (e, n), on the nodes where B's columns jump to zero, and their inputs.
+
+    The grid doesn't show where in the cell an actuator ends, so the plant's B may differ from ours
+    by a part of the jump on both sides of it. Each such node is a profile of its own. Where those
+    would be too many, one profile holds all the nodes inside an actuator, and one the others.
+    """
+    single, joint = [], []
+    for index, column in enumerate([] if B is None else B.T):
+        jumps = np.zeros(len(column))
+        for field in (field for field in space.fields if field.axes):
+            picture = column[field.states].reshape(field.shape)
+            for number, axis in enumerate(field.axes):
+                for shift in -1, 1:
+                    places = np.arange(field.shape[number]) + shift
+                    beside = picture.take(places, number, mode="wrap" if axis.periodic else "clip")
+                    jump = abs(picture - beside) * ((picture == 0) | (beside == 0))
+                    jumps[field.states] += jump.ravel()
+        nodes = np.flatnonzero(jumps > tuning.EDGE_JUMP * np.abs(column).max())
+        sides = nodes[column[nodes] == 0], nodes[column[nodes] != 0]
+        single += [(index, node, jumps[node]) for node in nodes]
+        joint += [(index, side, jumps[side]) for side in sides if len(side)]
+    chosen: list = next((c for c in (single, joint) if len(c) <= tuning.MOST_EDGES), [])
+    profiles = np.zeros((len(chosen), len(space.owner)))
+    for profile, (_, where, jump) in zip(profiles, chosen, strict=True):
+        profile[where] = jump
+    return profiles, [index for index, _, _ in chosen]

@@ -1,95 +1,272 @@
-"""Fitting the weak form to one stretch of transitions."""
+"""Fitting the weak form to one batch: Gauss-Newton on bias-corrected normal equations."""
+
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from ..checks import Array
-from . import calibration
-from .bands import Bands
-from .equation import Equation
-from .evidence import Evidence, prior_rows, solve
-from .regression import triangle
-from .rows import Rows
-from .stretch import Stretch
-from .weights import Weights
+from . import tuning
+from .equation import Batch, Equation
+from .regression import BayesianRegression
+from .weak_form import TINY, Summary, WeakForm
+from .weights import NoiseResponse, WeightedRows, gram, weigh
+
+RESOLUTION = 1e-12  # what a Gram matrix resolves, relative to its diagonal
+UNDERFLOW = 1e-100  # the powers of a smaller state underflow, so nothing is learnt from it
+
+
+class Fit(NamedTuple):
+    """What a batch says, and the parameters θ of the `Equation` that fit it."""
+
+    summary: Summary
+    theta: Array
 
 
 def fit(
-    equation: Equation, stretch: Stretch, memory: Evidence, start: Array | None, rounds: int
-) -> tuple[Evidence, Array] | None:
-    """Return the evidence of a stretch, and the parameters θ of `equation` that fit it.
+    equation: Equation, batch: Batch, past: Summary, start: Array | None, rounds: int
+) -> Fit | None:
+    """Return the fit of a batch, or None if only noise moves the plant in it.
 
-    This is Gauss-Newton on the weighted rows, for at most so many `rounds`, and each round
-    estimates the weights and chooses the windows anew. `start` is an earlier θ, if there is one.
-    `memory` steadies the iteration unless the stretch plainly contradicts it, and is no part of the
-    evidence returned. The result is None for a stretch in which only noise moves the plant.
+    Each of at most so many `rounds` estimates the weights and blends the bands anew. `start` is an
+    earlier θ, if there is one. `past` steadies the iteration unless the batch plainly contradicts
+    it, and is no part of the summary returned.
     """
-    rows, tilt = Rows(equation, stretch, start), equation.tilt
-    if (theta := rows.exact()) is not None:
-        X = rows.at(theta, rows.finest)
-        X /= np.sqrt(rows.floor + 100 * (X[-1] ** 2).mean())
-        return _evidence(rows, _absolute(X.reshape(len(X), -1).T, theta), theta, 0.0), theta
+    form = WeakForm(equation, batch, start)
+    if exact := _exact_fit(form):
+        return exact
+    if start is None and past.rows.any():
+        start = np.append(form.prior_mean[: equation.a], past.belief(form.scales).mean)
+    # Narrow windows can't give the first guess: their noise favours a model without derivatives.
+    guess, _, residual = form.least_squares(form.prior_mean, form.sums[:, :, None, form.wide])
+    noise = NoiseResponse(form, guess)
+    if start is not None and _still_fits(form, noise, start, guess, residual, past):
+        theta, std = start, np.zeros(len(equation.free))
+        earlier = [np.hstack([np.zeros((len(past.rows), equation.a)), past.rows])]
+    else:
+        theta, std, earlier = guess, np.full(len(equation.free), np.inf), []
 
-    if start is None and memory.rows.any():
-        start = np.append(rows.centre[:tilt], solve(memory.with_prior(rows.sizes))[0])
-    theta, ratio = rows.guess(start)
-    weights = Weights(rows, theta)
-    if start is not None and _still_fits(start, theta, ratio, memory, weights):
-        theta = start
-    known = prior_rows(rows.deviations, rows.centre)
-    if theta is start:
-        known = np.vstack([known, np.hstack([np.zeros((len(memory.rows), tilt)), memory.rows])])
-
-    bands = Bands(rows, memory)
-    std = np.full(len(equation.free), 0.0 if theta is start else np.inf)
+    bands, variance = Bands(form, noise, past), 0.0
     for _ in range(rounds):
-        X = weights.rows_at(theta)
-        data = _absolute(bands.equations(X, weights.spurious(), weights.noise.damping), theta)
-        joint = triangle(data, known)
-        previous, (theta, root) = theta, solve(joint)
-        step = joint[:-1, :-1] @ (theta - previous)  # in standard deviations
-        small = step @ step < len(theta) * (0.5 + calibration.COHERENCE**2 * weights.excess)
-        before, std = std, np.linalg.norm(root[tilt + 1 :], axis=1)
-        if small and (before < 1.5 * std).all():  # and better weights no longer sharpen it
+        weighted = weigh(form, noise, theta, variance)
+        variance = weighted.variance
+        equations = bands.equations(weighted)
+        rows = _for_theta(equations.mixture @ equations.stacked, theta)
+        belief = BayesianRegression.from_rows(form.prior_mean, form.prior_std, rows, *earlier)
+        previous, previous_std, theta, std = theta, std, belief.mean, belief.std[equation.mu]
+        step = belief.factor[:-1, :-1] @ (theta - previous)  # in standard deviations
+        tolerance = tuning.SMALL_STEP + tuning.COHERENCE**2 * weighted.excess.mean()
+        if step @ step < len(theta) * tolerance and (previous_std < tuning.SHARPENING * std).all():
             break
 
-    moving = rows.explained(theta)
-    if not moving and not rows.offset(rows.centre if start is None else start):
+    moving = form.explains_motion(theta)
+    if not moving and not form.is_biased(form.prior_mean if start is None else start):
         return None
-    covariance = calibration.covariance(rows, weights, bands, X, data[:, :-1], theta, std)
-    whitened = lapack.dtrtrs(np.linalg.cholesky(covariance), data, lower=True)[0]
-    evidence = _evidence(rows, whitened, theta, weights.unexplained)
-    if memory.from_data and start is not None:
-        if evidence.contradicts(memory):
-            # Errors no larger than the memory was learnt with are no sign of a change.
-            if (rows.broad_residual(start) ** 2).mean() < (1 if moving else 9) * memory.residual:
+    root = np.linalg.cholesky(covariance(form, noise, weighted, equations, theta, std))
+    summary = form.summary(lapack.dtrtrs(root, rows, lower=True)[0], theta, weighted.unexplained)
+    if past.has_data and start is not None:
+        if summary.contradicts(past):
+            # Errors no larger than those that the past was learnt with are no sign of a change.
+            error = (form.residual(equation.combination(start), form.broad[1]) ** 2).mean()
+            count, _, residuals, _ = past.squares
+            if error < residuals / count * (1 if moving else tuning.REST_RESIDUAL):
                 return None
         elif not moving:  # a plant at rest, seen once more, adds nothing but noise
             return None
-    return evidence, theta
+    return Fit(summary, theta)
+
+
+def _exact_fit(form: WeakForm) -> Fit | None:
+    """Return the fit if implicit Euler on the library's grid leaves under `EXACT` of the motion."""
+    implicit_euler = np.eye(1, form.equation.size, form.equation.a)[0]
+    theta, before, after = form.least_squares(implicit_euler, form.finest)
+    if after > tuning.EXACT * before:
+        return None
+    X = form.columns(theta, form.finest).reshape(-1, *form.finest.shape[2:])
+    X /= np.sqrt(form.floor[form.in_space.widths[-1]] + tuning.EXACT_MARGIN * (X[-1] ** 2).mean())
+    return Fit(form.summary(_for_theta(X.reshape(len(X), -1).T, theta), theta, 0.0), theta)
 
 
 def _still_fits(
-    start: Array, guess: Array, ratio: float, memory: Evidence, weights: Weights
+    form: WeakForm, noise: NoiseResponse, start: Array, guess: Array, residual: float, past: Summary
 ) -> bool:
-    """Whether to go on from `start`, whose wide rows fit `ratio` times worse than `guess`'s."""
-    if not memory.rows.any():
-        return ratio < 1.5
-    # A model that earlier data support is given up only on plain evidence.
-    quiet = (weights.level(start) <= 9 * weights.level(guess)).all()
-    return bool(quiet and (ratio < 3 or weights.only_noise(start)))
+    """Whether to go on from `start`, and not from the `guess` that leaves this `residual`.
+
+    The statistic is the ratio of their residuals in the wide rows. A model that the past supports
+    is given up only on plain evidence: it implies far more noise than the guess, or it fits
+    worse and noise doesn't account for that.
+    """
+    wide = form.columns(start, form.sums[:, :, None, form.wide])[-1]
+    ratio = np.linalg.norm(wide) / (residual + TINY**2)
+    if not past.rows.any():
+        return bool(ratio < tuning.WARM_FIT)
+    implied, least = (noise.estimate(form.equation.combination(t))[0] for t in (start, guess))
+    return bool((implied <= tuning.WARM_NOISE * least).all()) and (
+        ratio < tuning.WARM_FIT_WITH_PAST
+        or weigh(form, noise, start).excess[form.wide].mean() < tuning.WARM_EXCESS
+    )
 
 
-def _absolute(equations: Array, theta: Array) -> Array:
-    """Turn equations [A s] for the step from θ into equations for the parameters themselves."""
-    equations[:, -1] += equations[:, :-1] @ theta
-    return equations
+def _for_theta(rows: Array, theta: Array) -> Array:
+    """Turn observations [A s] of the step from θ into observations of the parameters, in place."""
+    rows[:, -1] += rows[:, :-1] @ theta
+    return rows
 
 
-def _evidence(rows: Rows, data: Array, theta: Array, unexplained: float) -> Evidence:
-    """Return what the equations say of (a, μ), whatever the other parameters are."""
-    tilt, prior = rows.equation.tilt, np.zeros(2 * data.shape[1:])
-    prior[:tilt] = prior_rows(rows.deviations, rows.centre)[:tilt]
-    change, residual = rows.sums[0, 0][rows.broad], rows.broad_residual(theta)
-    squares = np.array([change.size, (change**2).sum(), (residual**2).sum(), unexplained])
-    return Evidence(triangle(data, prior)[tilt:, tilt:], rows.sizes, squares)
+class Equations(NamedTuple):
+    """The P estimating equations A δθ = s, where [A s] = `mixture` @ `stacked`.
+
+    Attributes:
+        stacked: The equations of the chosen bands, one below the other, shape (bands·P, P + 1).
+        mixture: Shape (P, bands·P).
+        places: Where those bands' rows are.
+        maps: What turns each one's normal equations into its part of `stacked`, (bands, P, P).
+        variance: What each stacked equation was scaled down for, shape (bands·P,).
+        residual: The norm of the weighted residual.
+    """
+
+    stacked: Array
+    mixture: Array
+    places: list[tuple[slice, slice]]
+    maps: Array
+    variance: Array
+    residual: float
+
+
+class Bands:
+    """The choice of the windows' widths from the data.
+
+    A band is all the rows of one width in time and one in space. Narrow windows resolve more, and
+    wide ones average more noise away. Each band with enough rows to show its own errors gives an
+    estimate, and the best few are blended.
+    """
+
+    def __init__(self, form: WeakForm, noise: NoiseResponse, past: Summary) -> None:
+        pairs = list(product(form.in_time.widths, form.in_space.widths))
+        shapes = np.array([(t.stop - t.start, s.stop - s.start) for t, s in pairs])
+        counts = shapes.prod(axis=1)
+        self._used = used = np.flatnonzero(counts >= min(len(form.scales) + 2, counts[-1]))
+        self._places, self._counts = [pairs[b] for b in used], counts[used, None, None]
+        self._sampling = 1 / (tuning.PROBES * shapes[used, 1, None, None])
+        self._noise, self._mu, self._precision = noise, form.equation.mu, form.prior_std**-2.0
+        self._past = [gram(past.rows[:, 1:-1].T)] if past.has_data else []
+
+    def equations(self, weighted: WeightedRows) -> Equations:
+        """Return the blend of the bands' equations V(G − N) [δθ; −1] = 0, with errors near 1.
+
+        G is a band's Gram matrix of [X r]. Noise in X would pull least squares towards zero, so its
+        expected part N is taken out. V whitens the equations, and leaves out each combination of
+        columns with a noise fraction above `MOST_NOISE`, such as y_xx in narrow windows.
+        """
+        G, counts = np.array([gram(weighted.X[:, t, s]) for t, s in self._places]), self._counts
+        N = self._noise.gram(weighted.combination, weighted.sensor)[self._used]
+        fractions, V = _noise_fractions(G[:, :-1, :-1], N[:, :-1, :-1], self._precision)
+        kept = fractions[..., None] < tuning.MOST_NOISE
+
+        # Trust an equation less if its band fits badly, or if it leans on the noise's estimate.
+        misfit = np.maximum(G[:, -1:, -1:] / counts, 1)
+        variance = misfit + (tuning.NOISE_ERROR * V @ N[:, :-1, -1:]) ** 2
+        variance += self._sampling * np.abs(fractions[..., None] * N[:, -1:, -1:])
+        V *= kept / np.sqrt(variance)
+        equations = V @ (G - N)[:, :-1]
+        # A and s hold the same noise, which would bias their product. Take that part out of A.
+        equations[..., :-1] -= equations[..., -1:] * (N[:, -1:, :-1] / (counts * misfit))
+
+        shares = self._shares(equations[..., :-1])
+        chosen = np.flatnonzero(shares > tuning.LEAST_SHARE)
+        roots = np.sqrt(shares[chosen, None, None])
+        stacked = (roots * equations[chosen]).reshape(-1, len(weighted.X))
+        # Each equation keeps about one row's worth of noise.
+        left = (shares * (kept / counts).sum(axis=(1, 2))) @ N[:, :-1, :-1].transpose(1, 0, 2)
+        in_phase = self._noise.in_phase
+        mixture = self._deflate(stacked[:, :-1], left * np.outer(in_phase, in_phase))
+        places, residual = [self._places[b] for b in chosen], np.sqrt(shares @ G[:, -1, -1])
+        maps = roots * V[chosen]
+        return Equations(stacked, mixture, places, maps, variance[chosen].ravel(), residual)
+
+    def _shares(self, A: Array) -> Array:
+        """Return the α ≥ 0 with sum 1 that maximise det(Σ α AᵀA + Σ₀⁻¹), one for each band.
+
+        The bands share their data, so their information can't be added, only averaged. This is the
+        multiplicative algorithm for D-optimal designs.
+        """
+        information = A.mT @ A
+        base = np.diag(self._precision + RESOLUTION * information.sum(axis=0).diagonal())
+        flat = information.reshape(len(A), -1)
+        shares = np.full(len(A), 1 / len(A))
+        for _ in range(tuning.DESIGN_ROUNDS):
+            covariance = np.linalg.inv(base + (shares @ flat).reshape(base.shape))
+            shares *= np.maximum(flat @ covariance.ravel(), RESOLUTION) ** tuning.DESIGN_POWER
+            shares /= shares.sum()
+        return shares
+
+    def _deflate(self, A: Array, N: Array) -> Array:
+        """Return P mixtures of the equations A with all their information, but for that of noise.
+
+        Diffusion erases the very modes that would show it, so often only noise tells y_xx from y.
+        The equations of different bands or batches would take that for information. So each
+        direction d that is mostly noise, in them or in the past, is projected out if its
+        signal-to-noise ratio ‖Ad‖²/dᵀNd lies within `DEFLATION`.
+        """
+        mixture, factor = np.linalg.qr(A)
+        mixture, terms, N = mixture.T, factor[:, self._mu], N[self._mu, self._mu]
+        grams = np.array([terms.T @ terms, *self._past])
+        fractions, directions = _noise_fractions(grams, N, self._precision[self._mu])
+        low, high = tuning.DEFLATION
+        for d in directions[fractions > tuning.MOST_NOISE]:
+            image, noise = terms @ d, d @ N @ d
+            if low * noise < (signal := image @ image) < high * noise:
+                projector = np.eye(len(image)) - np.outer(image, image / signal)
+                mixture, terms = projector @ mixture, projector @ terms
+        return mixture
+
+
+def _noise_fractions(G: Array, N: Array, precision: Array) -> tuple[Array, Array]:
+    """Return ρ and V with V G Vᵀ = I and V N Vᵀ = diag(ρ), for a stack of Gram matrices G."""
+    scale = (G.diagonal(axis1=1, axis2=2)[:, None] + RESOLUTION**0.5 * precision) ** -0.5
+    both, rounding = scale * scale.mT, RESOLUTION * np.eye(len(precision))
+    solutions = map(lapack.dsygv, N * both + rounding, G * both + rounding)
+    fractions, directions, failures = map(np.array, zip(*solutions, strict=True))
+    if failures.any():
+        raise np.linalg.LinAlgError("a Gram matrix is not positive definite")
+    return fractions, directions.mT * scale
+
+
+def covariance(
+    form: WeakForm,
+    noise: NoiseResponse,
+    weighted: WeightedRows,
+    equations: Equations,
+    theta: Array,
+    std: Array,
+) -> Array:
+    """Return the covariance, (P, P), of the errors of the `equations`, with margins on each part.
+
+    θ is their solution, and `std` has about the deviations of its coefficients μ. Each equation is
+    a sum Σ h·r over the rows, so its error follows from theirs, as in a sandwich estimator.
+    """
+    equation, X, mixture = form.equation, weighted.X[:-1], equations.mixture
+    h = np.zeros_like(X)
+    maps = mixture.reshape(len(X), -1, len(X)).transpose(1, 0, 2) @ equations.maps
+    for (t, s), matrix in zip(equations.places, maps, strict=True):
+        h[:, t, s] = (matrix @ X[:, t, s].transpose(1, 0, 2)).transpose(1, 0, 2)
+    white = noise.covariance(weighted.combination, h * np.sqrt(weighted.sensor * form.inflation))
+    if weighted.process.any():
+        white += tuning.OVERLAP * gram(h * np.sqrt(weighted.process * form.inflation))
+
+    # A row's noise grows with the diffusion, which may well be above its estimate.
+    relative = (std / (np.abs(theta[equation.mu]) + TINY))[equation.diffusion].max(initial=0)
+    margin = tuning.NOISE_MARGIN * (1 + min(tuning.SUPPORT * relative, tuning.DIFFUSION_MARGIN))
+    result = margin**2 * white + tuning.BASE_VARIANCE * np.eye(len(X))
+    result += tuning.MISFIT_MARGIN * mixture * (1 - 1 / equations.variance) @ mixture.T
+    coherence = tuning.COHERENCE * (1 + tuning.SHORT_BATCH / len(form.batch))
+    result += coherence**2 * gram(h * np.sqrt(weighted.excess))
+
+    # No number of rows averages away what the corrections leave of the discretisation error.
+    A = mixture @ equations.stacked[:, :-1]
+    norms = np.linalg.norm(A, axis=0) + TINY
+    # In a small linear system a can stand in for b, so only implicit Euler is free of this.
+    used = np.maximum(np.abs(theta[:2]), [1 - abs(theta[equation.a]), 0])
+    corrections = tuning.UNCORRECTED * np.minimum(used * norms[:2] + equations.residual, norms[:2])
+    return result + (corrections @ corrections) * gram((A / norms)[:, equation.mu])

@@ -1,6 +1,6 @@
-"""What is believed about an equation's coefficients at one moment."""
+"""What is believed about an equation's coefficients: after the data, and before them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -9,10 +9,13 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csgraph
 
 from .. import checks
+from ..checks import Array
+from ..errors import InputError
 from ..models import Library, LibraryModel
+from .tuning import CONFOUNDED, SUPPORT, UNEXPLAINED
 
-SUPPORT = 3.0
-"""Standard deviations by which a coefficient must differ from zero for the data to support it."""
+JITTER = 1e-12  # added to a correlation matrix, so that rounding can't make it singular
+KNOWN_STD = 1e-9  # relative, of a coefficient that was known where a prior comes from
 
 
 class Posterior:
@@ -67,17 +70,17 @@ class Posterior:
         unsure = np.flatnonzero(abs(self.mean) < SUPPORT * self.std)
         scores, std = self.mean[unsure] / self.std[unsure], self.std[unsure]
         correlation = self.covariance[np.ix_(unsure, unsure)] / std / std[:, None]
-        count, labels = csgraph.connected_components(abs(correlation) > 0.7)
+        count, labels = csgraph.connected_components(abs(correlation) > CONFOUNDED)
         groups = []
         for group in (np.flatnonzero(labels == label) for label in range(count)):
-            within = correlation[np.ix_(group, group)] + 1e-12 * np.eye(len(group))
+            within = correlation[np.ix_(group, group)] + JITTER * np.eye(len(group))
             # Together they differ from zero, although none of them does alone.
             if scores[group] @ np.linalg.solve(within, scores[group]) > SUPPORT**2 + len(group):
                 groups.append(tuple(self.names[j] for j in unsure[group]))
         return tuple(groups)
 
     def __str__(self) -> str:
-        left = "x'" if self.library.grid is None else "y_t"
+        left = self.library.space.left_side
         shown = [j for j, name in enumerate(self.names) if name in self.active]
         terms = [f"{'-' if self.mean[j] < 0 else '+'} {self._term(j)}" for j in shown]
         lines = [f"{left} = {' '.join(terms).removeprefix('+ ') or '0'}".replace("= - ", "= -", 1)]
@@ -94,7 +97,7 @@ class Posterior:
             if gains & set(group):
                 line += ", as when feedback ties the input to the state; add a probing input"
             lines.append(line + ".")
-        if self.unexplained > 0.05:
+        if self.unexplained > UNEXPLAINED:
             lines.append(
                 f"The terms leave {self.unexplained:.0%} of {left} unexplained: the library may "
                 "lack a term, or the plant is disturbed."
@@ -114,15 +117,58 @@ class Posterior:
         return f"({size:.{digits}g} ± {std:.2g}) {self.names[j]}"
 
 
-def unknown(library: Library) -> checks.Array:
+def unknown(library: Library) -> Array:
     """Return the positions of the coefficients that are to be learnt."""
     return np.flatnonzero([name not in library.known for name in library.names])
 
 
-def with_known(
-    library: Library, mean: checks.Array, covariance: checks.Array, **details: Any
-) -> Posterior:
+def with_known(library: Library, mean: Array, covariance: Array, **details: Any) -> Posterior:
     """Return the posterior of a whole library from that of its unknown coefficients."""
     free, whole, spread = unknown(library), library.vector({}), np.zeros((len(library),) * 2)
     whole[free], spread[free[:, None], free] = mean, covariance
     return Posterior(library, whole, spread, **details)
+
+
+Prior = Posterior | Mapping[str, Any] | None
+"""An earlier posterior, or a mean and a standard deviation by name: `{"y_xx": (1, 0.5)}`."""
+
+
+def read_prior(library: Library, prior: Prior) -> tuple[Array, Array, Array]:
+    """Return which k of the unknown coefficients `prior` speaks of, their mean and covariance.
+
+    The shapes are (k,), (k,) and (k, k). What it says of a known coefficient is ignored.
+    """
+    example = f"{{{library.names[0]!r}: (1, 0.5)}}"
+    if isinstance(prior, Posterior):
+        if lacking := [name for name in prior.active if name not in library]:
+            raise InputError(
+                f"The prior's equation has the terms {lacking}, which {library} lacks; add them, "
+                f"or pass means and standard deviations of the others, as in prior={example}."
+            )
+        shared = [j for j, name in enumerate(prior.names) if name in library]
+        names, mean = [prior.names[j] for j in shared], prior.mean[shared]
+        floor = JITTER * prior.std[shared] ** 2 + np.where(mean, KNOWN_STD * mean, JITTER) ** 2
+        covariance = prior.covariance[np.ix_(shared, shared)] + np.diag(floor)
+    else:
+        given = checks.mapping("prior", prior, example)
+        if set(given) == {"mean", "std"} and "std" not in library:  # a table with a column a term
+            means, stds = (library.by_name(f"prior[{k!r}]", given[k]) for k in ("mean", "std"))
+            given = {name: (mean, stds.get(name, 0)) for name, mean in means.items()}
+        pairs = library.by_name("prior", given, read=_mean_and_std)
+        names, (mean, std) = list(pairs), np.reshape(list(pairs.values()), (-1, 2)).T
+        covariance = np.diag(std**2)
+    positions, free = np.array([library.index(name) for name in names], int), unknown(library)
+    used = np.isin(positions, free)
+    return np.searchsorted(free, positions[used]), mean[used], covariance[np.ix_(used, used)]
+
+
+def _mean_and_std(name: str, value: Any) -> Array:
+    parts = checks.labelled(name, value)
+    ordered = value if parts is None else [parts[key] for key in ("mean", "std") if key in parts]
+    pair = checks.array(name, ordered)
+    if pair.shape != (2,) or pair[1] <= 0:
+        raise InputError(
+            f"{name} is {value!r}; pass a mean and a positive standard deviation, as (1, 0.5) or "
+            "labelled 'mean' and 'std'. To fix a coefficient, pass known= to the library."
+        )
+    return pair

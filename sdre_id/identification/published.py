@@ -7,9 +7,8 @@ import numpy as np
 from .. import checks
 from ..checks import Array
 from ..errors import InputError
-from ..models import Library, StencilTerm
-from . import priors
-from .posterior import unknown, with_known
+from ..models import Library
+from .posterior import Prior, read_prior, unknown, with_known
 from .regression import BayesianRegression
 
 PRIOR_VARIANCE = 2e5
@@ -33,7 +32,7 @@ class PublishedIdentifier:
         library: Library,
         B: Any = None,
         *,
-        prior: priors.Prior = None,
+        prior: Prior = None,
         sigma: float | None = 1e-3,
         tol_mu: float = 1e-5,
     ) -> None:
@@ -44,9 +43,9 @@ class PublishedIdentifier:
         if not len(self._free):
             raise InputError("Every coefficient is known; use SDREController, or leave some out.")
         terms = [library.terms[j] for j in self._free]
-        self._mean = np.array([float(_is_diffusion(term)) for term in terms])
+        self._mean = np.array([float(term.dissipation * term.order == 2) for term in terms])
         self._covariance = PRIOR_VARIANCE * np.eye(len(terms))
-        where, mean, covariance = priors.read(library, prior)
+        where, mean, covariance = read_prior(library, prior)
         self._mean[where], self._covariance[np.ix_(where, where)] = mean, covariance
         self.reset()
 
@@ -63,7 +62,7 @@ class PublishedIdentifier:
         if self.frozen:
             return
         X = self.library.columns(x_next, u).T
-        Y = (x_next - x) / dt - X @ self._known
+        Y = (x_next - x) / checks.duration("dt", dt) - X @ self._known
         if self._fixed is not None:
             Y -= self._fixed.f(x_next, u)
         before = self.posterior.mean
@@ -87,8 +86,3 @@ class PublishedIdentifier:
     def _publish(self) -> None:
         regression = self._regression
         self.posterior = with_known(self.library, regression.mean, regression.covariance)
-
-
-def _is_diffusion(term: Any) -> bool:
-    second = isinstance(term, StencilTerm) and all(sum(o) == max(o) == 2 for o in term.derivative)
-    return second and not term.power

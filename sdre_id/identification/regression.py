@@ -1,7 +1,7 @@
 """Sequential Bayesian linear regression in square-root form."""
 
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import lapack
@@ -9,6 +9,8 @@ from scipy.linalg import lapack
 from .. import checks
 from ..checks import Array
 from ..errors import InputError
+
+ASYMMETRY = 1e-6  # what rounding to single precision can do to a covariance
 
 
 def triangle(*blocks: Array) -> Array:
@@ -30,7 +32,7 @@ def precision_root(name: str, covariance: Array) -> Array:
     if not covariance.size:
         return covariance
     factor, failed = lapack.dpotrf(covariance, lower=True, clean=True)
-    if failed or np.abs(covariance - covariance.T).max() > 1e-8 * np.abs(covariance).max():
+    if failed or np.abs(covariance - covariance.T).max() > ASYMMETRY * np.abs(covariance).max():
         raise InputError(f"{name} is not symmetric and positive definite; pass one that is.")
     return lapack.dtrtri(factor, lower=True)[0]
 
@@ -65,7 +67,19 @@ class BayesianRegression:
             raise InputError(f"forgetting is {forgetting}; pass a factor of at most 1.")
         self._data = np.zeros((p + 1, p + 1))
         self._count = 0.0
-        self._solution: tuple[Array, Array] | None = None
+        self._factor: Array | None = None
+
+    @classmethod
+    def from_rows(cls, mean: Array | float, std: Array, *rows: Array) -> Self:
+        """Return the posterior for an independent prior, and blocks of rows [X y] with σ = 1.
+
+        `std` has shape (p,), and is infinite where there is no prior. Nothing is checked.
+        """
+        self = cls.__new__(cls)
+        self._centre, self._root = np.full(len(std), mean), np.diag(1 / std)
+        self._data, self._sigma, self._forgetting = np.concatenate(rows), 1.0, 1.0
+        self._count, self._factor = float(len(self._data)), None
+        return self
 
     def update(self, X: Any, y: Any) -> None:
         """Learn from the rows X, of shape (d, p), and their outputs y, of shape (d,)."""
@@ -79,7 +93,7 @@ class BayesianRegression:
             self._centre = keep * self._centre + (1 - keep) * self.mean
         self._data = triangle(keep**0.5 * self._data, rows)
         self._count = keep * self._count + len(rows)
-        self._solution = None
+        self._factor = None
 
     @property
     def sigma(self) -> float:
@@ -93,23 +107,39 @@ class BayesianRegression:
         if self._count <= rank:  # any σ fits, so take all that is seen for noise
             return size
         residual = float(np.linalg.norm(y - scaled @ fit)) / (self._count - rank) ** 0.5
-        return max(residual, 1e-16 * size)
+        return max(residual, float(np.finfo(float).epsneg) * size)
+
+    @property
+    def factor(self) -> Array:
+        """The triangle [[R, z], [0, ρ]], shape (p + 1, p + 1), with Σ⁻¹ = RᵀR and Rm = z.
+
+        ρ² is the χ² of the mean, and `factor[k:, k:]` describes the marginal posterior of θ[k:].
+        """
+        if self._factor is None:
+            prior = np.column_stack([self._root, self._root @ self._centre])
+            self._factor = triangle(self._data / self.sigma, prior)
+        return self._factor
 
     @property
     def mean(self) -> Array:
         """The posterior mean m, of shape (p,)."""
-        return self._solve()[0].copy()
+        return lapack.dtrtrs(self.factor[:-1, :-1], self.factor[:-1, -1])[0]
+
+    @property
+    def root(self) -> Array:
+        """R⁻¹, of shape (p, p). With ξ ~ N(0, I), m + R⁻¹ξ is a draw from the posterior."""
+        return lapack.dtrtri(self.factor[:-1, :-1])[0]
 
     @property
     def covariance(self) -> Array:
         """The posterior covariance Σ, of shape (p, p)."""
-        root = self._solve()[1]
+        root = self.root
         return root @ root.T
 
     @property
     def std(self) -> Array:
         """The posterior standard deviations, of shape (p,)."""
-        return np.linalg.norm(self._solve()[1], axis=1)
+        return np.linalg.norm(self.root, axis=1)
 
     def state(self) -> dict[str, Any]:
         """Return all that was learnt, for `restore`."""
@@ -119,12 +149,4 @@ class BayesianRegression:
         """Continue from the `state` of a regression with the same settings."""
         centre = checks.array("The saved centre", state["centre"], self._centre.shape)
         self._data = checks.array("The saved data", state["data"], self._data.shape)
-        self._centre, self._count, self._solution = centre, float(state["count"]), None
-
-    def _solve(self) -> tuple[Array, Array]:
-        if self._solution is None:
-            prior = np.column_stack([self._root, self._root @ self._centre])
-            joint = triangle(self._data / self.sigma, prior)
-            root = lapack.dtrtri(joint[:-1, :-1])[0]
-            self._solution = lapack.dtrtrs(joint[:-1, :-1], joint[:-1, -1])[0], root
-        return self._solution
+        self._centre, self._count, self._factor = centre, float(state["count"]), None

@@ -1,107 +1,156 @@
-"""From evidence to a short equation with honest uncertainty."""
+"""Subset selection: from the posterior of the whole library to a short equation."""
 
 from collections.abc import Mapping
 
 import numpy as np
 from scipy import special
+from scipy.linalg import lapack
 
 from ..checks import Array
+from ..errors import InputError
 from ..models import Library
-from . import mismatch, priors
-from .evidence import Evidence
-from .posterior import SUPPORT, Posterior, unknown, with_known
-from .regression import precision_root
-from .subsets import Subset, search
-
-AFTER_CHANGE = 0.3
-"""The relative deviation with which a coefficient is still believed when the plant has changed."""
+from . import tuning
+from .equation import dissipation
+from .posterior import Posterior, Prior, read_prior, unknown, with_known
+from .regression import precision_root, triangle
+from .tuning import SUPPORT
+from .weak_form import Summary
 
 
 class Selection:
-    """Turns evidence into a posterior whose mean is zero for the terms that it doesn't support.
+    """Turns a summary into a posterior whose mean is zero for the terms that it doesn't support.
 
-    The tilt counts as one more term, the first in every array here. So a plant is taken to be
-    accurate in time unless the data say otherwise.
+    The implicitness a counts as one more term, the first in every array here. So a plant is taken
+    to be accurate in time unless the data say otherwise.
 
     Attributes:
-        prior: The user's prior, as evidence.
+        prior: The user's prior, as a summary.
     """
 
-    def __init__(
-        self, library: Library, prior: priors.Prior, signs: Mapping[str, float] | None
-    ) -> None:
+    def __init__(self, library: Library, prior: Prior, signs: Mapping[str, float] | None) -> None:
         self._library, self._free = library, unknown(library)
-        self._signs = np.append(0, priors.read_signs(library, signs))
-        self._orders = orders = mismatch.damping(library)
-        self._damping = np.append(0, orders[self._free])
-        self._known_damping = (orders * library.vector({})).any()
-        self._leading = np.sign(self._damping) * (np.abs(self._damping) == np.abs(orders).max())
+        given = library.by_name("signs", signs)
+        for name, sign in given.items():
+            if sign not in (-1, 1):
+                raise InputError(f"signs[{name!r}] is {sign:g}; pass +1 or -1.")
+        self._signs = np.array([0, *(given.get(library.names[j], 0) for j in self._free)])
+        self._dissipation = dissipation(library)
+        self._orders = orders = np.append(0, self._dissipation[self._free])
+        self._known_dissipation = (self._dissipation * library.vector({})).any()
+        self._leading = np.sign(orders) * (abs(orders) == abs(self._dissipation).max())
         # Of two terms that the data can't tell apart, keep the one that control depends on.
-        self._favoured = (self._damping != 0) | np.isin([-1, *self._free], library.input_terms)
+        self._favoured = (orders != 0) | np.isin([-1, *self._free], library.input_terms)
 
-        where, mean, covariance = priors.read(library, prior)
+        where, mean, covariance = read_prior(library, prior)
         root = precision_root("The prior's covariance", covariance)
-        self.prior = Evidence.prior(len(self._free), where, mean, root)
-        self._claimed = np.full(len(self._signs), np.inf)  # the std of each term that it asserts
-        self._claimed[where + 1] = np.where(mean, np.sqrt(covariance.diagonal()), np.inf)
+        self.prior = Summary.of_prior(len(self._free), where, mean, root)
+        self._prior_std = np.full(len(orders), np.inf)  # of the terms that it has in its equation
+        self._prior_std[where + 1] = np.where(mean, np.sqrt(covariance.diagonal()), np.inf)
 
-    def posterior(self, evidence: Evidence, skipped: int = 0) -> Posterior:
-        """Return the posterior whose mean is the best short equation.
+    def posterior(self, summary: Summary, skipped: int = 0) -> Posterior:
+        """Return the posterior whose mean m_S is the best short equation.
 
         Leaving terms out sharpens the mean, but it may be a mistake. So the covariance doesn't
-        shrink: it is the mean square error of that mean under the posterior of the whole library.
+        shrink: it is Σ + (m_S − m)(m_S − m)ᵀ, the mean square error under the whole posterior.
         """
-        whole = Subset(evidence.with_prior(), np.ones(len(self._signs), bool))
+        whole = Subset(summary.belief().factor, np.ones(len(self._signs), bool))
         best = self._best(whole)
-        mean = self._damped(best, np.append(0, evidence.sizes[:-1]))[1:]
+        mean = self._with_diffusion(best, np.append(0, summary.scales[:-1]))[1:]
         root = np.column_stack([whole.root[1:], mean - whole.mean[1:]])
         library, present = self._library, self._free[best.chosen[1:]].tolist()
         active = [n for j, n in enumerate(library.names) if j in present or library.known.get(n)]
-        details = {"active": active, "unexplained": evidence.unexplained, "skipped": skipped}
-        return with_known(library, mean, root @ root.T, **details)
+        _, change, _, beyond_noise = summary.squares
+        details = {"unexplained": float(np.sqrt(beyond_noise / (change or 1))), "skipped": skipped}
+        return with_known(library, mean, root @ root.T, active=active, **details)
 
-    def after_change(self, posterior: Posterior) -> Evidence:
+    def after_change(self, posterior: Posterior) -> Summary:
         """Return what is left of a posterior when the plant has changed: its rough sizes."""
         mean, std = posterior.mean[self._free], posterior.std[self._free]
         where = np.flatnonzero(np.abs(mean) > SUPPORT * std)
-        root = np.diag(1 / (AFTER_CHANGE * mean[where]))
-        return Evidence.prior(len(mean), where, mean[where], root)
+        root = np.diag(1 / (tuning.AFTER_CHANGE * mean[where]))
+        return Summary.of_prior(len(mean), where, mean[where], root)
 
     def well_posed(self, posterior: Posterior) -> bool:
-        """Whether the highest even derivative in the equation, if there is one, damps."""
-        orders = self._orders * np.sign(posterior.mean)
+        """Whether the highest even derivative in the equation, if there is one, dissipates."""
+        orders = self._dissipation * np.sign(posterior.mean)
         return bool(orders.min() > -orders.max() or not orders.any())
 
-    def _best(self, whole: Subset) -> Subset:
+    def _best(self, whole: "Subset") -> "Subset":
         # A term of the prior stays until the data know more about it than the prior did.
-        kept = whole.std > self._claimed / 2
-        price = np.where(kept, -np.inf, SUPPORT**2)
-        price[0] = 4  # implicit Euler plants are common, so the tilt needs less support
-        clear = whole.mean**2 > price * whole.std**2
-        # Without clear evidence, the highest even derivative is taken to damp, or to be absent.
-        options = price, np.where(self._signs, self._signs, self._leading * ~clear), self._favoured
-        best = search(Subset(whole.rows, clear), *options)
+        penalty = np.where(whole.std > tuning.PRIOR_KEPT * self._prior_std, -np.inf, SUPPORT**2)
+        penalty[0] = tuning.IMPLICITNESS_PENALTY
+        clear = whole.mean**2 > penalty * whole.std**2
+        # Without clear evidence, the highest even derivative is taken to dissipate or be absent.
+        signs = np.where(self._signs, self._signs, self._leading * ~clear)
+        best = stepwise(Subset(whole.factor, clear), penalty, signs, self._favoured)
         if best.misfit - whole.misfit < SUPPORT**2 and (best.chosen == clear).all():
             return best
         # Some terms matter only together, and a search from the other end finds those.
-        prices = (price - 4 * self._favoured).clip(0)
-        return min(best, search(whole, *options), key=lambda s: s.misfit + prices @ s.chosen)
+        other = stepwise(whole, penalty, signs, self._favoured)
+        penalty = (penalty - tuning.FAVOURED_DISCOUNT * self._favoured).clip(0)
+        return min(best, other, key=lambda subset: subset.misfit + penalty @ subset.chosen)
 
-    def _damped(self, best: Subset, sizes: Array) -> Array:
+    def _with_diffusion(self, best: "Subset", scales: Array) -> Array:
         """Return the mean of `best`, with some diffusion if it has none but the data allow for it.
 
-        A model without damping has fine modes that neither decay nor feel the input, and asks for
-        enormous gains. So diffusion in doubt gets its mean given that it is positive, but no more
-        weight than the largest other term.
+        A model without dissipation has fine modes that neither decay nor feel the input, and asks
+        for enormous gains. So undecided diffusion gets its mean given that it is positive, but no
+        more weight than the largest other term.
         """
         mean = np.where(best.chosen, best.mean, 0.0)
-        largest = np.abs(mean * sizes).max()
-        if self._known_damping or self._damping[best.chosen].any() or not largest:
+        largest = np.abs(mean * scales).max()
+        if self._known_dissipation or self._orders[best.chosen].any() or not largest:
             return mean
-        doubtful = (self._damping == 2) & (self._signs >= 0) & (best.std * sizes > 0.01 * largest)
-        m, s = best.mean[doubtful], best.std[doubtful]
+        added = (self._orders == 2) & (self._signs >= 0)
+        added &= best.std * scales > tuning.OPEN_DIFFUSION * largest
+        m, s = best.mean[added], best.std[added]
         positive = m + s * np.sqrt(2 / np.pi) / special.erfcx(-m / s / np.sqrt(2))
-        mean[doubtful] = np.minimum(positive, largest / sizes[doubtful])
-        rows = best.rows.copy()
-        rows[:, -1] -= rows[:, :-1] @ (mean * doubtful)
-        return np.where(best.chosen, Subset(rows, best.chosen).mean, mean)
+        mean[added] = np.minimum(positive, largest / scales[added])
+        factor = best.factor.copy()
+        factor[:, -1] -= factor[:, :-1] @ (mean * added)
+        return np.where(best.chosen, Subset(factor, best.chosen).mean, mean)
+
+
+class Subset:
+    """The posterior with this `factor`, given that all but the `chosen` of k parameters are zero.
+
+    Attributes:
+        misfit: Its χ².
+        mean, std: The estimate of each chosen parameter, and that of any other if it alone were
+            added, both of shape (k,). Dropping or adding one changes χ² by (mean/std)².
+        root: L, where LLᵀ is the covariance of the chosen parameters.
+    """
+
+    def __init__(self, factor: Array, chosen: Array) -> None:
+        self.factor, self.chosen, k = factor, chosen, np.count_nonzero(chosen)
+        order = np.argsort(~chosen, kind="stable")
+        factor = triangle(factor[:, [*order.tolist(), -1]])
+        self.root = lapack.dtrtri(factor[:k, :k])[0] if k else factor[:0, :0]
+        others, residual = factor[k:, k:-1], factor[k:, -1]
+        variance = 1 / (others**2).sum(axis=0)
+        self.misfit = residual @ residual
+        self.mean, self.std = np.empty((2, len(chosen)))
+        self.mean[order[:k]] = self.root @ factor[:k, -1]
+        self.mean[order[k:]] = residual @ others * variance
+        self.std[order] = np.sqrt(np.concatenate([(self.root**2).sum(axis=1), variance]))
+
+
+def stepwise(subset: Subset, penalty: Array, signs: Array, favoured: Array) -> Subset:
+    """Drop, or else add, one parameter at a time, while that lowers χ² plus their `penalty`.
+
+    A parameter whose estimate is against its `signs` is dropped for good. Between near equals,
+    a `favoured` one is dropped last and added first.
+    """
+    barred = np.zeros_like(subset.chosen)
+    for _ in range(4 * len(penalty)):  # each step lowers the sum, so this only guards rounding
+        wrong = subset.mean * signs < 0
+        worth = np.where(wrong | barred, -np.inf, (subset.mean / subset.std) ** 2 - penalty)
+        gains = np.where(subset.chosen, -worth, 0) * np.where(favoured, tuning.FAVOURED_DROP, 1)
+        if gains.max() <= 0:
+            gains = np.where(subset.chosen, 0, worth) * np.where(favoured, tuning.FAVOURED_ADD, 1)
+        j = gains.argmax()
+        if gains[j] <= 0:
+            break
+        barred[j] = wrong[j]
+        subset = Subset(subset.factor, subset.chosen ^ (np.arange(len(penalty)) == j))
+    return subset

@@ -1,226 +1,187 @@
-"""The default identifier: a streaming weak form."""
+"""The regression that a batch gives, with one row for each window, and what is kept of it."""
 
-import copy
-from collections.abc import Mapping
-from dataclasses import asdict
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from .. import checks
 from ..checks import Array
-from ..linalg import single_thread
-from ..models import Library
-from . import priors, watch
-from .equation import Equation
-from .evidence import Evidence
-from .fit import fit
-from .posterior import SUPPORT, Posterior
-from .selection import Selection
-from .stretch import Stretch, Transition
+from . import tuning, windows
+from .equation import CHANGE, TRAPEZOID, Batch, Combination, Equation
+from .regression import BayesianRegression, triangle
 
-LONGEST = 64
-"""Transitions that are kept as frames. Older ones live on only as evidence."""
-
-ROUNDS = 3
-"""Rounds of one fit. The next fit goes on from there."""
-
-CHECK_EVERY = 4
-"""Transitions whose predictions are checked together; twice as many while learning rests."""
-
-SILENCE = 1e-7
-"""A state below this part of the largest that was learnt from is taken to say nothing."""
-
-WILD = 100.0
-"""Nothing is learnt from a jump to or from so many times that size, and the other end's."""
-
-CERTAIN = 1e-5
-"""Learning rests when no term is less certain than this part of the largest term."""
+TINY = 1e-150  # keeps a denominator from zero, also when it is squared
 
 
-_PROGRESS = ("joined", "fitted", "checked", "eager", "certain", "theta", "usual")
+def prior_std(scales: Array) -> Array:
+    """Return the default prior's deviations of (a, μ), shape (q + 1,), given `Summary.scales`."""
+    std = np.full(len(scales), tuning.UNSEEN_STD)
+    std[0], terms, speed = tuning.IMPLICITNESS_STD, scales[:-1], scales[-1]
+    np.divide(tuning.PRIOR_CHANGE * speed, terms, out=std[1:], where=terms * speed > 0)
+    return std
 
 
-class WeakFormIdentifier:
-    """Learns μ in x' = Σ_j μ_j F_j(x, u) + Bu from transitions, on any plant and under noise.
-
-    It keeps the latest stretch of transitions, and fits the weak form to it anew each time that it
-    has doubled. A full stretch is folded into a memory of fixed size. In between, it only
-    checks the predictions. A miss starts a new stretch, and if that contradicts the memory, the
-    plant has changed and only a loose prior is left of the memory.
-
-    Args:
-        library: The candidate terms.
-        B: The inputs whose gain is known: an (n, m) array or a function of x.
-        prior: An earlier posterior, or means and deviations by name: `{"y_xx": (1, 0.5)}`.
-        signs: +1 or −1 by name, for coefficients whose sign is known.
+@dataclass(frozen=True)
+class Summary:
+    """The sufficient statistics of any number of batches, or of a user's prior. They add up.
 
     Attributes:
-        posterior: The belief after the latest fit.
-        usable: Whether its mean is fit to control with.
-        events: Sentences about the latest update. Usually empty.
+        rows: Observations [X y] of (a, μ) with unit errors, as a triangle of shape (q + 2, q + 2).
+        scales: The typical size of each term, and last that of x/Δt, shape (q + 1,).
+        squares: Over the broad windows, the number of rows and the sums of squares of the change in
+            x, of the residual, and of the residual beyond noise, shape (4,).
     """
 
-    def __init__(
-        self,
-        library: Library,
-        B: Any = None,
-        *,
-        prior: priors.Prior = None,
-        signs: Mapping[str, float] | None = None,
-    ) -> None:
-        self.library = library
-        self._equation = Equation(library, B)
-        self._selection = Selection(library, prior, signs)
-        self._nothing = Evidence.none(len(self._equation.free))
-        self.reset()
+    rows: Array
+    scales: Array
+    squares: Array
+
+    @classmethod
+    def empty(cls, q: int) -> "Summary":
+        """Return the summary of no data."""
+        return cls(np.zeros((q + 2, q + 2)), np.zeros(q + 1), np.zeros(4))
+
+    @classmethod
+    def of_prior(cls, q: int, where: Array, mean: Array, root: Array) -> "Summary":
+        """Return a prior on the k coefficients `where`, with precision `root`ᵀ`root`, (k, k)."""
+        rows = np.zeros((q + 2, q + 2))
+        rows[: len(where), where + 1], rows[: len(where), -1] = root, root @ mean
+        return replace(cls.empty(q), rows=triangle(rows))
 
     @property
-    def tentative(self) -> bool:
-        """Whether the model rests on so few transitions that a bold input is not to be trusted."""
-        early = not self._memory.from_data and len(self._stretch) < 2 * CHECK_EVERY
-        return early and not self._settled and self.library.grid is not None
+    def has_data(self) -> bool:
+        """Whether data are part of it, and not only a prior."""
+        return bool(self.scales.any())
 
-    def reset(self) -> None:
-        """Go back to the prior."""
-        self._memory, self._latest = self._selection.prior, self._nothing
-        self._stretch: list[Transition] = []
-        self._joined = False
-        self._fitted = self._checked = 0  # transitions of the stretch that have been through each
-        self._eager = True
-        self._theta: Array | None = None
-        self._usual: Array | None = None
-        self.events: list[str] = []
-        self._publish()
+    def __add__(self, other: "Summary") -> "Summary":
+        rows, scales = triangle(self.rows, other.rows), np.maximum(self.scales, other.scales)
+        return Summary(rows, scales, self.squares + other.squares)
 
-    def interrupt(self) -> None:
-        """Note that the next transition doesn't start where the last one ended."""
-        self._joined = False
+    def belief(self, scales: Array | float = 0.0) -> BayesianRegression:
+        """Return the posterior of (a, μ), under the default prior for its own or larger scales."""
+        std = prior_std(np.maximum(self.scales, scales))
+        return BayesianRegression.from_rows(0.0, std, self.rows)
 
-    def update(self, x: Array, u: Array, x_next: Array, dt: float) -> None:
-        """Learn that holding u, of shape (m,), for dt took x to x_next, both of shape (n,)."""
-        self.events = []
-        sizes, usual = (np.abs(x).max(), np.abs(x_next).max()), self._speed * dt
-        if not len(self._equation.free) or sizes[1] <= SILENCE * usual + 1e-100:
-            self.interrupt()
-            return
-        if max(sizes) > WILD * max(min(sizes), usual) and usual:
-            self.events.append(f"A state of size {max(sizes):.3g} was taken for a glitch.")
-            self.interrupt()
-            return
-        start = self._stretch[-1][2] if self._joined and self._stretch else np.array(x, float)
-        self._stretch.append((start, np.array(u, float), np.array(x_next, float), float(dt)))
-        self._joined = True
-        count = len(self._stretch)
-        due = count >= LONGEST or (self._eager and count >= self._next_fit())
-        if not due and count < self._checked + CHECK_EVERY * (1 + self._certain):
-            return
-        try:
-            with single_thread(self.library.states), np.errstate(over="raise", invalid="raise"):
-                self._learn(due)
-        except Exception as error:
-            del self._stretch[self._fitted :]  # or the same frames would fail every later fit
-            self._checked, self._joined = self._fitted, False
-            if not isinstance(error, FloatingPointError | np.linalg.LinAlgError):
-                raise
-            self.events.append(f"The latest transitions were left out of the fit ({error}).")
-
-    def state(self) -> dict[str, Any]:
-        """Return all that was learnt, for `restore`."""
-        stretch = asdict(Stretch.of(self._stretch)) if self._stretch else None
-        evidence = {"memory": asdict(self._memory), "latest": asdict(self._latest)}
-        progress = {name: copy.copy(getattr(self, f"_{name}")) for name in _PROGRESS}
-        return evidence | {"stretch": stretch, "progress": progress}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        """Continue from the `state` of an identifier with the same settings."""
-        state = copy.deepcopy(state)
-        for name in "memory", "latest":
-            checks.array(f"The saved {name}", state[name]["rows"], self._nothing.rows.shape)
-        self._memory, self._latest = Evidence(**state["memory"]), Evidence(**state["latest"])
-        self._stretch = Stretch(**state["stretch"]).transitions() if state["stretch"] else []
-        self.events = []
-        self._publish()
-        for name in _PROGRESS:
-            setattr(self, f"_{name}", state["progress"][name])
-
-    def _next_fit(self) -> int:
-        if not self.usable and not self._memory.from_data:
-            return self._fitted + 1 + self._fitted // 8
-        return self._fitted + max(self._fitted // (1 if self._settled else 2), 1)
-
-    def _learn(self, due: bool) -> None:
-        miss = self._first_miss()
-        if miss is not None:
-            after = self._stretch[miss + 1 :]  # the miss itself may straddle the change
-            del self._stretch[miss:]
-            self._close()
-            self._stretch, self._eager, self._usual, self._certain = after, True, None, False
-            due = bool(after)
-        self._checked = len(self._stretch)
-        if self._certain or self._checked >= LONGEST:
-            self._close()
-            self._eager = not self.usable
-        elif due:
-            self._fit()
-
-    def _first_miss(self) -> int | None:
-        if self._usual is None or self._theta is None:
-            return None
-        fresh = Stretch.of(self._stretch[self._checked :])
-        model = self.posterior.mean, self._theta
-        miss = watch.first_miss(self._equation, fresh, *model, self._usual)
-        return None if miss is None else self._checked + miss
-
-    def _close(self) -> None:
-        """Fold the stretch into the memory."""
-        if len(self._stretch) > self._fitted and not self._certain:
-            self._fit()
-        if self._fitted:
-            self._memory, self._latest = self._memory + self._latest, self._nothing
-        self._stretch, self._fitted, self._checked = [], 0, 0
-
-    def _fit(self) -> None:
-        stretch, before = Stretch.of(self._stretch), self.posterior
-        found = fit(self._equation, stretch, self._memory, self._theta, ROUNDS)
-        changed = found and found[0].contradicts(self._memory)
-        if found and changed:
-            found = fit(self._equation, stretch, self._nothing, found[1], ROUNDS)
-        self._fitted = len(stretch)
-        if found is None:
-            return
-        self._latest, self._theta = found
-        if changed:
-            self._memory = self._selection.after_change(before)
-        self._publish()
-        if changed:
-            self.events.append(_describe(before, self.posterior))
-        self._usual = None
-        # A model that is still in doubt misses for that reason, which says nothing of the plant.
-        if self._certain or (self._settled and len(stretch) >= CHECK_EVERY):
-            self._usual = watch.usual(self._equation, stretch, self.posterior.mean, self._theta)
-
-    def _publish(self) -> None:
-        evidence, free = self._memory + self._latest, self._equation.free
-        self.posterior = posterior = self._selection.posterior(evidence)
-        mean, std, sizes = posterior.mean[free], posterior.std[free], evidence.sizes[:-1]
-        self._speed = evidence.sizes[-1]
-        precise = (
-            sizes.all() and (std * sizes < CERTAIN * np.abs(mean * sizes).max(initial=0)).all()
-        )
-        # After a miss, or with a prior, the memory's certainty is what the new stretch must test.
-        self._certain = bool(precise and not (self._eager and self._memory.rows.any()))
-        driven = self._equation.fixed is not None or not self.library.input_terms
-        driven = driven or bool(posterior.mean[self.library.input_terms].any())
-        complete = mean.any() or not len(free)
-        self.usable: bool = bool(complete and driven and self._selection.well_posed(posterior))
-        self._settled = self.usable and bool((np.abs(mean) >= SUPPORT * std)[mean != 0].all())
+    def contradicts(self, other: "Summary") -> bool:
+        """Whether χ² = (m₁ − m₂)ᵀ(Σ₁ + Σ₂)⁻¹(m₁ − m₂) of the two μ exceeds 2q + `CONFLICT`."""
+        if not (self.rows.any() and other.rows.any()):
+            return False
+        first = self.belief(other.scales).factor[1:-1, 1:]
+        second = other.belief(self.scales).factor[1:-1, 1:]
+        return bool(triangle(first, second)[-1, -1] ** 2 > 2 * len(first) + tuning.CONFLICT)
 
 
-def _describe(before: Posterior, after: Posterior) -> str:
-    j = int(np.argmax(np.abs(after.mean - before.mean) / (before.std + after.std + 1e-300)))
-    return (
-        f"The data contradict the earlier model, so learning starts again: {after.names[j]} was "
-        f"{before.mean[j]:.4g}, and is now {after.mean[j]:.4g}. Either the plant has changed, or "
-        "the library lacks a term."
-    )
+class WeakForm:
+    """The residuals of T transitions, averaged against R windows in time and K in space.
+
+    Attributes:
+        sums: Each rule of each quantity in each pair of windows, shape (4, Q, R, K).
+        finest: The part of `sums` for the narrowest windows.
+        by_frame: The weight of each frame in each rule and transition, shape (4, T, frames).
+        broad: Where the rows are that are short in time, and of the two largest widths in space.
+        level: The root mean square of each field.
+        scales: The sizes of the terms, as in `Summary`.
+        prior_mean, prior_std: The default prior of θ, both of shape (P,).
+        inflation: N/(N − used − 1), by which a fit with so few of N rows to spare understates the
+            variance of a window's residual, shape (K,).
+        floor: The least variance of a row, shape (K,).
+    """
+
+    def __init__(self, equation: Equation, batch: Batch, theta: Array | None) -> None:
+        self.equation, self.batch, self.in_space = equation, batch, equation.windows
+        space, Bu = self.in_space, equation.Bu
+        # Narrow windows in time are many, and only a small system can afford all of them.
+        small = len(space.field) <= tuning.FEW_WINDOWS
+        self.in_time = time = windows.in_time(len(batch), tuning.TIME_WIDTHS * (2 if small else 1))
+        self._values, self._rules, self.by_frame = equation.sample(batch, theta)
+        self.sums = (time.matrix @ self._rules)[:, None] @ self._values
+        self.finest = self.sums[:, :, time.widths[-1], space.widths[-1]]
+        self.broad = time.widths[-1], slice(space.widths[:2][-1].stop)
+
+        # The widest windows give sizes that noise hardly affects.
+        terms = self._rules[TRAPEZOID] @ self._values[1 : Bu + 1, :, space.widths[0]]
+        sizes = np.sqrt(((terms / space.area[space.widths[0]]) ** 2).mean(axis=(1, 2)))
+        level = np.sqrt(equation.library.space.mean((batch.frames**2).mean(axis=0)))
+        whole = level.max() + sizes[-1] + np.abs(equation.known) @ sizes[:-1]
+        self.level = np.maximum(level, tuning.LEAST_LEVEL * whole)
+        self.scales = np.append(sizes[equation.free], whole) / batch.steps.mean()
+
+        nuisance = np.full(equation.a, tuning.NUISANCE_STD)
+        self.prior_std = np.concatenate([nuisance, prior_std(self.scales)])
+        self.prior_mean = np.zeros(equation.size)
+        self.prior_mean[:2] = tuning.NUISANCE_MEAN
+        # Where the data leave diffusion open, expect it to be as large as all terms together. With
+        # none, the fit would expect too little noise in its rows.
+        if (where := equation.diffusion & (self.scales[:-1] > 0)).any():
+            drift = (self.sums[CHANGE, 0] - self.sums[TRAPEZOID, Bu]) / space.area
+            rate = np.sqrt((drift[self.broad] ** 2).mean()) / (time.matrix[-1] @ batch.steps)
+            self.prior_mean[equation.mu][where] = rate / self.scales[:-1][where]
+
+        # Each coefficient uses up one row, which the fields share as they share its term, and so
+        # does a. With no row to spare, any model fits, and the residual says nothing.
+        fields, count = len(level), len(batch) * space.counts[-1]
+        energy = space.sum((self.sums[TRAPEZOID, 1 + equation.free, time.widths[-1]] ** 2).sum(1))
+        self._learnt, energy = energy.any(axis=0), energy[:, -fields:]
+        used = (energy / (energy.sum(axis=1, keepdims=True) + TINY**2)).sum(axis=0) + 1 / fields
+        self.inflation = (count / np.maximum(count - used - 1, tuning.LEAST_DOF))[space.field]
+        error = self.level * np.where(count - used > tuning.SPARE_ROWS, tuning.ROUNDING, 1)
+        self.floor = error[space.field] ** 2
+
+    @cached_property
+    def wide(self) -> Array:
+        """Which rows are the widest, shape (R, K): about `WIDE_ROWS` for each coefficient."""
+        depth = self.in_time.members.argmax(axis=0)[:, None] + self.in_space.members.argmax(axis=0)
+        return depth <= np.sort(depth, axis=None)[: tuning.WIDE_ROWS * len(self.scales)][-1]
+
+    def columns(self, theta: Array, sums: Array) -> Array:
+        """Return −∂r/∂θ and r, shape (P + 1, rows), for a part of the `sums`."""
+        columns = self.equation.columns(sums, self.equation.combination(theta))
+        return columns.reshape(len(columns), -1)
+
+    def residual(self, combination: Combination, where: slice = slice(None)) -> Array:
+        """Return r, (T, K), for each transition and the windows `where` in space."""
+        rules = combination.rules[-2:] @ self._rules.reshape(4, -1)
+        rules = rules.reshape(2, *self._rules.shape[1:])
+        values = combination.quantities[-2:] @ self._values[..., where].transpose(1, 0, 2)
+        return rules[0] @ values[:, 0] + rules[1] @ values[:, 1]
+
+    def least_squares(self, theta: Array, sums: Array) -> tuple[Array, float, float]:
+        """Return θ with the μ that fits these `sums` best, and the norm of r before and after."""
+        mu, theta = self.equation.mu, theta.copy()
+        X = self.columns(theta, sums)[mu]
+        std = self.prior_std[mu] / (tuning.ROUNDING * self.level.max())
+        step = BayesianRegression.from_rows(0.0, std, X.T)
+        theta[mu] += step.mean
+        return theta, float(np.linalg.norm(X[-1])), abs(step.factor[-1, -1])
+
+    def explains_motion(self, theta: Array) -> bool:
+        """Whether var(motion) > `EXPLAINED` · var(Σ r) in some family that an unknown term acts on.
+
+        Σ r is the running sum of the residual, and the motion is x and the inputs' effect. If this
+        fails, noise is what moves the plant. The terms then follow from the very errors of the
+        equation, and a fit would be biased however long it ran.
+        """
+        change, forcing = self._rules[[CHANGE, TRAPEZOID]] @ self._values[[0, self.equation.Bu]]
+        motion = _running_sum(change).var(axis=0) + forcing.var(axis=0)
+        left = _running_sum(self.residual(self.equation.combination(theta))).var(axis=0)
+        return bool((self.in_space.sum(motion - tuning.EXPLAINED * left) > 0)[self._learnt].any())
+
+    def is_biased(self, theta: Array) -> bool:
+        """Whether the t statistic √T · mean(r)/std(r) passes `BIAS_SCORE` in some family."""
+        r = self.residual(self.equation.combination(theta))
+        bias, variance = self.in_space.sum(np.array([r.mean(axis=0) ** 2, r.var(axis=0)]))
+        return bool((len(r) * bias > tuning.BIAS_SCORE**2 * variance).any())
+
+    def summary(self, rows: Array, theta: Array, unexplained: float) -> Summary:
+        """Return what observations [X y] of θ say of (a, μ), with the nuisances integrated out."""
+        a, std = self.equation.a, self.prior_std.copy()
+        std[a:] = np.inf  # their prior is applied once, to the sum of all the batches
+        marginal = BayesianRegression.from_rows(self.prior_mean, std, rows).factor[a:, a:]
+        change = self.sums[CHANGE, 0][self.broad]
+        residual = self.residual(self.equation.combination(theta), self.broad[1])
+        squares = [change.size, (change**2).sum(), (residual**2).sum(), unexplained]
+        return Summary(marginal, self.scales, np.array(squares))
+
+
+def _running_sum(steps: Array) -> Array:
+    return np.concatenate([np.zeros_like(steps[:1]), steps]).cumsum(axis=0)

@@ -1,122 +1,172 @@
-"""How far each row of the regression is to be trusted."""
+"""The variance of each row of the weak form: sensor noise, process noise and a local excess."""
+
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from ..checks import Array
-from .noise import Noise
-from .rows import ROUNDING, Rows
+from . import tuning
+from .equation import Combination
+from .tuning import PROBED_FRAMES, PROBES
+from .weak_form import TINY, WeakForm
 
 MEDIAN_OF_SQUARES = 0.455  # of a standard normal variable
-
-NEXT_ORDER = 0.1
-"""The error that is left in a row after a correction (b or c), as a part of that correction."""
-
-CHANCE = 3.0
-"""How many times the noise's variance a local mean square may reach by chance."""
-
-OVERLAP = 2.3
-"""The most by which the overlap of windows raises the variance of a sum over white errors."""
+PROBE_SIZE = 1e-5  # of the difference that linearises the terms, relative to the state
 
 
-class Weights:
-    """The variance of each row's error: that of the noise, plus a local excess.
+class NoiseResponse:
+    """The covariances that white sensor noise of unit variance gives the regression's columns.
 
-    The noise's level comes from the median residual. The excess is whatever else the residuals
-    near a row show: a shock that the grid doesn't resolve, a boundary layer, a disturbance.
+    Each column is a rule in time applied to a quantity in space, so a covariance is a product of
+    two factors. The one in time is exact. The one in space is a Monte Carlo estimate, from random
+    perturbations of a few frames, which works for any term. The residual at `theta` sets how the
+    noise compares between the fields, which have units and sensors of their own.
 
     Attributes:
-        noise: The `Noise` of the stretch.
-        excess: The mean share of the latest variances that is not noise.
-        unexplained: The sum of squares of the latest residual, beyond noise, in the `broad` rows.
+        in_phase: Whether each of the P parameters belongs to a term whose response is correlated
+            with the noise itself, as that of y and y_xx is, and that of y_x is not.
     """
 
-    def __init__(self, rows: Rows, theta: Array) -> None:
-        self._rows = rows
-        shape = np.ones(rows.stretch.frames.shape[1])
-        if not rows.on_grid:  # the states of an ODE have units and sensors of their own
-            residual = rows.residual(*rows.equation.mixing(theta, 0))
-            shape = _median(np.abs(residual)) + ROUNDING * rows.level
-        self.noise, self._sensor = Noise(rows, shape), np.zeros(1)
+    def __init__(self, form: WeakForm, theta: Array) -> None:
+        self._form, batch, equation = form, form.batch, form.equation
+        self._single = form.by_frame.reshape(4, -1) @ form.by_frame.reshape(4, -1).T / len(batch)
+        self._weights = form.in_time.matrix @ form.by_frame  # of each frame: (4, R, frames)
+        self._time = self._weights.transpose(1, 0, 2) @ self._weights.transpose(1, 2, 0)
 
-    def rows_at(self, theta: Array) -> Array:
-        """Return −∂r/∂θ and r, shape (P + 1, R, K), each row divided by its deviation at θ."""
-        rows, in_time, in_space = self._rows, self._rows.in_time, self._rows.in_space
-        self._mixing = time, space = rows.equation.mixing(theta, self._sensor[0] * rows.on_grid)
-        X = rows.equation.regression(rows.sums, time, space)
+        relative = np.ones(1)
+        if len(form.level) > 1:
+            residual = form.residual(equation.combination(theta), form.in_space.widths[-1])
+            relative = form.in_space.median(abs(residual)) + tuning.ROUNDING * form.level
+        size, repeats = PROBE_SIZE * (form.level / relative).min(), PROBES // PROBED_FRAMES
+        chosen = np.tile(np.arange(PROBED_FRAMES) * len(batch) // PROBED_FRAMES, repeats + 1)
+        x, u = batch.frames[batch.starts[chosen]], batch.inputs[chosen]
+        x[PROBED_FRAMES:] += size * relative[equation.library.space.owner] * _signs(x.shape[1])
+        values = equation.quantities(x, u)
+        unperturbed = np.tile(values[:, :PROBED_FRAMES], (1, repeats, 1))
+        self._response = (values[:, PROBED_FRAMES:] - unperturbed) / (size * PROBES**0.5)
+        by_window = self._response.transpose(2, 0, 1).copy()
+        space = by_window @ by_window.mT
+        self._space = space.reshape(len(space), -1)
 
-        self._sensor, residual, single, expected = self._level(time, space)
-        process = np.zeros(1)
-        if not rows.on_grid:
-            share = _process_share(residual)
-            process, self._sensor = share * self._sensor * single, (1 - share) * self._sensor
-        expected = expected * self._sensor + process
-        self.unexplained = max((X[-1][rows.broad] ** 2 - CHANCE * expected[rows.broad]).sum(), 0.0)
+        terms, std = 1 + equation.free, np.sqrt(space.diagonal(axis1=1, axis2=2)) + TINY
+        correlation = (space[:, 0, terms] / std[:, terms] / std[:, :1]).mean(axis=0)
+        self.in_phase = np.zeros(equation.size, bool)
+        self.in_phase[equation.mu] = abs(correlation) > tuning.IN_PHASE
 
-        # The fit can hide a smooth error in the coefficients, so the corrections count as well.
-        local = X[-1] ** 2 + NEXT_ORDER**2 * ((theta[0] * X[0]) ** 2 + (theta[1] * X[1]) ** 2)
-        local = (in_space.neighbours @ (in_time.neighbours @ local).T).T
-        excess = np.maximum(local - CHANCE * expected, 0)
-        # No row is more than ten times as accurate as its band's average.
-        average = in_time.average(excess)
-        excess += 1e-2 * (in_space.average(average.T).T if rows.on_grid else average)
+    def estimate(self, combination: Combination) -> tuple[Array, Array, Array, Array]:
+        """Return each field's noise variance σ² = median(r²/g)/0.455, over the narrowest windows.
 
-        other = excess * rows.doubt + rows.floor
-        inverse = 1 / (expected * rows.doubt + other)
-        self._shares = inverse * self._sensor, inverse * process, inverse * other
-        self.excess = self._shares[2].mean()
-        X *= np.sqrt(inverse)
-        return X
-
-    def level(self, theta: Array) -> Array:
-        """Return the variance of sensor noise that would explain the residual of θ."""
-        return self._level(*self._rows.equation.mixing(theta, 0))[0]
-
-    def only_noise(self, theta: Array) -> bool:
-        """Whether noise accounts for the residual of θ in the widest rows."""
-        self.rows_at(theta)
-        return bool(self._shares[2][self._rows.wide].mean() < 0.3)
-
-    def spurious(self) -> Array:
-        """Return the sensor noise's part of each band's Gram matrix, for the latest `rows_at`."""
-        return self.noise.gram(*self._mixing, self._shares[0])
-
-    def covariances(self, factors: Array) -> tuple[Array, Array]:
-        """Return the covariances, (k, k), that noise and the excess give k sums of weighted r.
-
-        `factors` has shape (k, R, K). The second result takes the rows to be independent.
+        g is the variance of r under unit noise. After σ² come those residuals, and g for single
+        transitions, shape (K,), and for the rows, shape (R, K).
         """
-        sensor, process, other = self._shares
-        noise = self.noise.of_sums(*self._mixing, factors * np.sqrt(sensor * self._rows.doubt))
-        if process.any():
-            noise += OVERLAP * _gram(factors * np.sqrt(process * self._rows.doubt))
-        return noise, _gram(factors * np.sqrt(other))
+        time, space = combination.rules[-2:], combination.quantities[-2:]
+        in_space = (space[:, None, :, None] * space[:, None]).reshape(4, -1) @ self._space.T
+        single = (time @ self._single @ time.T).ravel() @ in_space
+        rows = (time @ self._time @ time.T).reshape(-1, 4) @ in_space
+        windows = self._form.in_space
+        residual = self._form.residual(combination, windows.widths[-1])
+        median = windows.median(residual**2 / single[windows.widths[-1]])
+        return median / MEDIAN_OF_SQUARES, residual, single, rows
 
-    def _level(self, time: Array, space: Array) -> tuple[Array, Array, Array, Array]:
-        """Return that variance, the residuals that gave it, and `Noise.of_residual`."""
-        narrow = self._rows.in_space.groups[-1]
-        single, expected = self.noise.of_residual(time, space)
-        residual = self._rows.residual(time, space, narrow)
-        ratios = residual**2 / single[narrow]
-        ratios = ratios.reshape(-1, 1) if self._rows.on_grid else ratios
-        return _median(ratios) / MEDIAN_OF_SQUARES, residual, single, expected
+    def gram(self, combination: Combination, weights: Array) -> Array:
+        """Return the noise's part of Σ w [X r]ᵀ[X r] in each band, (bands, P + 1, P + 1).
+
+        `weights` holds w σ² for each row, shape (R, K).
+        """
+        time, space = combination
+        by_time, by_space = self._form.in_time.members, self._form.in_space.members
+        totals = ((by_time @ weights)[:, None] * by_space).reshape(-1, weights.shape[1])
+        in_space = (totals @ self._space).reshape(len(by_time), -1, *2 * space.shape[1:])
+        in_time = by_time @ self._time.reshape(-1, 16) / by_time.sum(axis=1, keepdims=True)
+        gram = (time @ in_time.reshape(-1, 1, 4, 4) @ time.T) * (space @ in_space @ space.T)
+        gram[..., -2, :] += gram[..., -1, :]  # r is the sum of the last two parts
+        gram[..., -2] += gram[..., -1]
+        return gram.reshape(-1, *gram.shape[2:])[:, :-1, :-1]
+
+    def covariance(self, combination: Combination, influence: Array) -> Array:
+        """Return the covariance, (k, k), of the k sums Σ `influence`·r, for a shape (k, R, K).
+
+        Rows that overlap share their noise, and this accounts for it.
+        """
+        space = np.tensordot(combination.quantities[-2:], self._response, 1)
+        time = np.tensordot(combination.rules[-2:], self._weights, 1)
+        return gram(time[0].T @ (influence @ space[0].T) + time[1].T @ (influence @ space[1].T))
 
 
-def _process_share(residual: Array) -> Array:
-    """Return the part of each state's residual that is a disturbance, and not the sensor's error.
+@dataclass(frozen=True)
+class WeightedRows:
+    """The regression at one θ, with each row divided by its standard deviation √v.
 
-    A sensor's error enters two successive residuals with opposite signs, so they have correlation
-    −½. Those of a white disturbance have none.
+    Attributes:
+        X: −∂r/∂θ and then r, shape (P + 1, R, K).
+        combination: What gave those columns.
+        sensor, process, excess: σ², the process noise's variance and the excess variance, each
+            over v, shape (R, K).
+        unexplained: The sum of squares of the residual beyond noise, in the broad rows.
     """
-    correlation = (residual[1:] * residual[:-1]).sum(axis=0) / ((residual**2).sum(axis=0) + 1e-300)
-    share = np.minimum(1 + 2 * correlation, 1)
-    return share * (share > 3 / len(residual) ** 0.5)
+
+    X: Array
+    combination: Combination
+    sensor: Array
+    process: Array
+    excess: Array
+    unexplained: float
+    variance: float
 
 
-def _gram(values: Array) -> Array:
+def weigh(
+    form: WeakForm, noise: NoiseResponse, theta: Array, variance: float = 0.0
+) -> WeightedRows:
+    """Return the rows at θ, weighted by 1/√v with v = inflation · (σ²g + process + excess) + floor.
+
+    The excess is whatever the mean square residual near a row shows beyond `CHANCE` times the
+    noise: a shock that the grid doesn't resolve, a boundary layer, a disturbance.
+    """
+    time, space = form.in_time, form.in_space
+    combination = form.equation.combination(theta, variance)
+    X = form.equation.columns(form.sums, combination)
+
+    sensor, residual, single, gain = noise.estimate(combination)
+    sensor, share = sensor[space.field], _process_share(residual, space.counts[-1])[space.field]
+    process, sensor = share * sensor * single, (1 - share) * sensor
+    expected = gain * sensor + process
+    unexplained = max((X[-1][form.broad] ** 2 - tuning.CHANCE * expected[form.broad]).sum(), 0.0)
+
+    # The fit can hide a smooth error in the coefficients, so the corrections count as well.
+    corrections = (theta[0] * X[0]) ** 2 + (theta[1] * X[1]) ** 2
+    local = time.neighbours @ (X[-1] ** 2 + tuning.NEXT_ORDER**2 * corrections)
+    excess = np.maximum((space.neighbours @ local.T).T - tuning.CHANCE * expected, 0)
+    excess += tuning.BAND_FLOOR * space.average(time.average(excess.T).T)
+
+    excess = excess * form.inflation + form.floor
+    weights = 1 / (expected * form.inflation + excess)
+    X *= np.sqrt(weights)
+    shares = weights * sensor, weights * process, weights * excess
+    return WeightedRows(X, combination, *shares, unexplained, sensor[0])
+
+
+def _process_share(residual: Array, counts: Array) -> Array:
+    """Return the part 1 + 2ρ of each scalar field's residual that is process noise, (fields,).
+
+    ρ is the correlation of successive residuals: −½ for sensor noise, which enters them with
+    opposite signs, and 0 for process noise. A share below `SUPPORT`/√T is taken for zero. A field
+    of many windows needs none, since its neighbours show a disturbance as excess.
+    """
+    if counts.min() > 1:
+        return np.zeros(len(counts))
+    r = residual[:, counts.cumsum() - 1]
+    share = np.minimum(1 + 2 * (r[1:] * r[:-1]).sum(axis=0) / ((r**2).sum(axis=0) + TINY**2), 1)
+    return share * (share > tuning.SUPPORT / len(r) ** 0.5) * (counts == 1)
+
+
+def gram(values: Array) -> Array:
+    """Return the inner products, (k, k), of the k arrays along the first axis."""
     flat = values.reshape(len(values), -1)
     return flat @ flat.T
 
 
-def _median(values: Array) -> Array:
-    """Return each column's upper median, which is much quicker than `np.median` on small arrays."""
-    return np.partition(values, len(values) // 2, axis=0)[len(values) // 2]
+@lru_cache(maxsize=4)
+def _signs(n: int) -> Array:
+    """Return the same random ±1 each time, shape (PROBES, n), so that a fit can be repeated."""
+    return 2 * np.random.default_rng(0).integers(2, size=(PROBES, n), dtype=np.int8) - 1

@@ -1,62 +1,94 @@
-"""Families of smooth bumps, from wide to narrow, against which the equation is averaged."""
+"""The test functions of the weak form: families of smooth windows, from wide to narrow."""
 
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import linalg, ndimage, sparse
 
 from ..checks import Array, Matrix
-from ..models import Library
+from ..models import Field, Library
+from . import tuning
 
-STRIDE = 1.6
-"""The distance between neighbouring bumps, in standard deviations of a bump."""
-
-DENSE_UP_TO = 256
-"""Points up to which dense matrices are the quicker ones."""
+DENSE_UP_TO = 256  # points up to which dense matrices are the quicker ones
 
 
 @dataclass(frozen=True)
 class Windows:
-    """K windows on n points, in groups of equal width, the widest first.
+    """K windows on n points, ordered by width, the widest first, and then by field.
+
+    The windows of one width on one field form a family.
 
     Attributes:
         matrix: One window of unit norm in each row, shape (K, n).
         neighbours: Averages a value over each window and those that overlap it, shape (K, K).
-        groups: The slice of the windows of each width.
-        members: Whether each window is in each group, as 0 or 1, shape (groups, K).
-        area: The sum of the values of one of the widest windows.
+        widths: The slice of the windows of each width.
+        members: Whether each window has each width, as 0 or 1, shape (widths, K).
+        counts: The number of windows in each family, shape (widths, fields).
+        field: The field of each window, shape (K,).
+        area: For each window, the sum of the values of its field's widest ones, shape (K,).
     """
 
     matrix: Matrix
     neighbours: Matrix
-    groups: tuple[slice, ...]
+    widths: tuple[slice, ...]
     members: Array
-    area: float
+    counts: Array
+    field: Array
+    area: Array
+
+    def sum(self, values: Array) -> Array:
+        """Return the sums of `values`, shape (..., K), over each family: (..., families)."""
+        return np.add.reduceat(values, self.counts.cumsum() - self.counts.ravel(), axis=-1)
 
     def average(self, values: Array) -> Array:
-        """Return `values`, shape (K, any), with each row replaced by the mean of its group."""
-        return self.members.T @ (self.members @ values / self.members.sum(axis=1, keepdims=True))
+        """Return `values`, shape (..., K), with each replaced by the mean over its family."""
+        counts = self.counts.ravel()
+        return (self.sum(values) / counts).repeat(counts, axis=-1)
+
+    def median(self, values: Array) -> Array:
+        """Return each field's upper median of `values`, (any, narrowest windows), as (fields,)."""
+        counts = self.counts[-1]
+        if (counts == counts[0]).all():  # all at once, since an ODE may have many states
+            by_field = values.reshape(len(values), len(counts), -1).swapaxes(0, 1)
+            return _median(by_field.reshape(len(counts), -1))
+        return np.array([_median(v.ravel()) for v in np.split(values, counts.cumsum()[:-1], 1)])
 
 
 def in_space(library: Library) -> Windows:
-    """Return the windows on a library's grid. In an ODE, each state is a window of its own."""
-    if (grid := library.grid) is None:
-        return _collect([bumps(library.states, 1, 1, 0)])
-    octaves = np.log2(max(grid.shape))
-    # Narrower windows than these would add time, and no accuracy.
-    count = max(int(min(octaves - 2.17, octaves / 3 + 3.01 if len(grid.axes) == 1 else 3)), 1)
-    groups = []
+    """Return the windows on a library's fields. A scalar field is its own only window."""
+    # Stencils are poor at the ends, but a user's own term may have all its effect there.
+    reach_ends = not all(term.central for term in library.terms)
+    blocks, counts = [], []
+    for scalar, run in groupby(library.space.fields, lambda field: not field.axes):
+        fields = list(run)
+        if scalar:
+            blocks.append([bumps(len(fields), 1, 1, 0)])
+            counts += len(fields) * [[1]]
+        else:
+            blocks += [_on_grid(field, reach_ends) for field in fields]
+            counts += [[part.shape[0] for part in block] for block in blocks[-len(fields) :]]
+    # A field with fewer widths than another repeats its narrowest.
+    widths = range(max(map(len, blocks)))
+    matrices = [_block_diagonal([block[: i + 1][-1] for block in blocks]) for i in widths]
+    return _collect(matrices, [[count[: i + 1][-1] for count in counts] for i in widths])
+
+
+def _on_grid(field: Field, reach_ends: bool) -> list[Matrix]:
+    points = max(field.shape)
+    most = tuning.SPACE_WIDTHS + (np.log2(points) / 3 if len(field.axes) == 1 else 0)
+    halvings = np.log2(max(points - 1, 1) * tuning.SPACE_RADIUS / tuning.LEAST_RADIUS)
+    count = int(np.clip(1 + halvings, 1, most))
+    matrices = []
     for level in range(count):
         factors = []
-        for axis, n in zip(grid.axes, grid.shape, strict=True):
-            radius = max((n + 1) / 3 / 2**level, 1)
-            # Stencils are poor at the ends, but a user's own term may have all its effect there.
-            margin = 0 if level == count - 1 and library.parts else radius - 1
-            factors.append(bumps(n, radius, 5, margin, periodic=axis.periodic))
-        groups.append(factors[0] if len(factors) == 1 else sparse.csr_array(sparse.kron(*factors)))
-    return _collect(groups)
+        for axis, n in zip(field.axes, field.shape, strict=True):
+            radius = max((n + 1) * tuning.SPACE_RADIUS / 2**level, 1)
+            margin = 0 if reach_ends and level == count - 1 else radius - 1
+            factors.append(bumps(n, radius, tuning.SPACE_POWER, margin, periodic=axis.periodic))
+        matrices.append(sparse.csr_array(sparse.kron(*factors)) if factors[1:] else factors[0])
+    return matrices
 
 
 @lru_cache(maxsize=128)
@@ -64,8 +96,9 @@ def in_time(steps: int, widths: int) -> Windows:
     """Return the windows on `steps` successive transitions, of at most so many `widths`."""
     radii = [(steps + 1) / 2]
     while len(radii) < widths and radii[-1] > 1:
-        radii.append(radii[-1] / 2.5 if radii[-1] > 3.5 else 1)
-    return _collect([bumps(steps, radius, 2, radius - 1) for radius in radii])
+        radii.append(radii[-1] / tuning.TIME_RATIO if radii[-1] > tuning.TIME_LAST_RADIUS else 1)
+    matrices = [bumps(steps, radius, tuning.TIME_POWER, radius - 1) for radius in radii]
+    return _collect(matrices, [[matrix.shape[0]] for matrix in matrices])
 
 
 def bumps(n: int, radius: float, power: int, margin: float, *, periodic: bool = False) -> Matrix:
@@ -73,7 +106,7 @@ def bumps(n: int, radius: float, power: int, margin: float, *, periodic: bool = 
 
     d is the distance to a row's centre, and the centres stay `margin` points from both ends.
     """
-    stride = max(STRIDE * radius / (2 * power + 3) ** 0.5, 1)
+    stride = max(tuning.STRIDE * radius / (2 * power + 3) ** 0.5, 1)
     if periodic:
         centres = np.linspace(0, n, max(round(n / stride), 1), endpoint=False)
     else:
@@ -93,16 +126,26 @@ def bumps(n: int, radius: float, power: int, margin: float, *, periodic: bool = 
     return result
 
 
-def _collect(groups: list[Matrix]) -> Windows:
-    overlaps = [group @ group.T for group in groups]
-    averages = [overlap * (1 / overlap.sum(axis=1))[:, None] for overlap in overlaps]
-    counts = [group.shape[0] for group in groups]
-    places = tuple(slice(*pair) for pair in pairwise(accumulate(counts, initial=0)))
-    if sparse.issparse(groups[0]):
-        matrix, neighbours = sparse.vstack(groups, "csr"), sparse.block_diag(averages, "csr")
-    else:
-        matrix, neighbours = np.vstack(groups), np.zeros((sum(counts), sum(counts)))
-        for place, average in zip(places, averages, strict=True):
-            neighbours[place, place] = average
-    members = np.eye(len(groups)).repeat(counts, axis=1)
-    return Windows(matrix, neighbours, places, members, groups[0].sum() / counts[0])
+def _collect(matrices: list[Matrix], families: list[list[int]]) -> Windows:
+    overlaps = [matrix @ matrix.T for matrix in matrices]
+    neighbours = _block_diagonal([part * (1 / part.sum(axis=1))[:, None] for part in overlaps])
+    counts, totals = np.array(families), [matrix.shape[0] for matrix in matrices]
+    field = (np.arange(counts.size) % counts.shape[1]).repeat(counts.ravel())
+    area = np.bincount(field[: totals[0]], matrices[0].sum(axis=1)) / counts[0]
+    widths = tuple(slice(*pair) for pair in pairwise(accumulate(totals, initial=0)))
+    members = np.eye(len(totals)).repeat(totals, axis=1)
+    matrix = sparse.vstack(matrices, "csr") if sparse.issparse(neighbours) else np.vstack(matrices)
+    return Windows(matrix, neighbours, widths, members, counts, field, area[field])
+
+
+def _block_diagonal(blocks: list[Matrix]) -> Matrix:
+    if len(blocks) == 1:
+        return blocks[0]
+    if any(map(sparse.issparse, blocks)):
+        return sparse.csr_array(sparse.block_diag(blocks))
+    return linalg.block_diag(*blocks)
+
+
+def _median(values: Array) -> Array:
+    """Return the upper median along the last axis. `np.median` is much slower on small arrays."""
+    return np.partition(values, values.shape[-1] // 2)[..., values.shape[-1] // 2]

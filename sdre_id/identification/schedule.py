@@ -1,0 +1,293 @@
+"""Online identification: when the weak form is fitted again, checked, and summarised."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from enum import StrEnum
+from typing import Any, Protocol
+
+import numpy as np
+
+from .. import checks
+from ..checks import Array
+from ..linalg import single_thread
+from ..models import Library
+from . import tuning
+from .equation import Batch, Equation, Transition
+from .fit import UNDERFLOW, fit
+from .posterior import Posterior, Prior
+from .selection import Selection
+from .weak_form import TINY, Summary
+
+
+class Identifier(Protocol):
+    """Keeps a posterior up to date from a stream of transitions."""
+
+    events: list[str]
+    """Sentences about the latest update, such as a change of the plant. Usually empty."""
+
+    @property
+    def posterior(self) -> Posterior:
+        """The belief after the latest update."""
+
+    @property
+    def usable(self) -> bool:
+        """Whether the posterior's mean is fit to control with."""
+
+    @property
+    def tentative(self) -> bool:
+        """Whether that mean is an early guess, from which a bold input is not to be trusted."""
+
+    def update(self, x: Array, u: Array, x_next: Array, dt: float) -> None:
+        """Learn that holding u, of shape (m,), for dt took x to x_next, both of shape (n,)."""
+
+    def interrupt(self) -> None:
+        """Note that the next transition doesn't start where the last one ended."""
+
+    def reset(self) -> None:
+        """Go back to the prior."""
+
+    def state(self) -> dict[str, Any]:
+        """Return all that was learnt, as dicts, lists, numbers, text and arrays."""
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Continue from the `state` of an identifier with the same settings."""
+
+
+class Phase(StrEnum):
+    """What is done with new transitions. Their predictions are checked in every phase."""
+
+    LEARNING = "learning"  # the batch is fitted each time that it has grown by `REFIT_GROWTH`
+    CONFIRMING = "confirming"  # the model is certain, and is checked when a fit would be due
+    MONITORING = "monitoring"  # the batch is fitted once, when it is full
+    RESTING = "resting"  # the model is certain, and checked transitions are dropped
+
+    @classmethod
+    def of(cls, *, learning: bool, certain: bool) -> "Phase":
+        """Return the phase with these two properties."""
+        if learning:
+            return cls.CONFIRMING if certain else cls.LEARNING
+        return cls.RESTING if certain else cls.MONITORING
+
+
+LEARNING, CERTAIN = (Phase.LEARNING, Phase.CONFIRMING), (Phase.CONFIRMING, Phase.RESTING)
+
+
+@dataclass
+class State:
+    """All that a `WeakFormIdentifier` has learnt. Its posterior is that of `past` + `current`."""
+
+    past: Summary  # of the prior and the closed batches
+    current: Summary  # of the open batch, at its latest fit
+    batch: list[Transition] = field(default_factory=list)
+    phase: Phase = Phase.LEARNING
+    fitted: int = 0  # how many transitions of the batch the latest fit saw
+    checked: int = 0  # and how many have had their predictions checked
+    joined: bool = False  # whether the next transition starts where the last one ended
+    theta: Array | None = None  # the parameters of the `Equation` at the latest fit
+    baseline: Array | None = None  # its largest recent `prediction_error`, if it is to be checked
+
+
+class WeakFormIdentifier:
+    """Learns μ in x' = Σ_j μ_j F_j(x, u) + Bu from transitions, on any plant and under noise.
+
+    It keeps the latest batch of transitions, and fits the weak form to it anew as it grows. A full
+    batch is added to a summary of fixed size. In between, it only checks the predictions. A miss
+    starts a new batch, and if that contradicts the summary, the plant has changed and only a loose
+    prior is left of the past.
+
+    Args:
+        library: The candidate terms.
+        B: The inputs whose gain is known: an (n, m) array or a function of x.
+        prior: An earlier posterior, or means and deviations by name: `{"y_xx": (1, 0.5)}`.
+        signs: +1 or −1 by name, for coefficients whose sign is known.
+
+    Attributes:
+        posterior: The belief after the latest fit.
+        usable: Whether its mean is fit to control with.
+        events: Sentences about the latest update. Usually empty.
+    """
+
+    def __init__(
+        self,
+        library: Library,
+        B: Any = None,
+        *,
+        prior: Prior = None,
+        signs: Mapping[str, float] | None = None,
+    ) -> None:
+        self.library = library
+        self._equation = Equation(library, B)
+        self._selection = Selection(library, prior, signs)
+        self._empty = Summary.empty(len(self._equation.free))
+        self.reset()
+
+    @property
+    def tentative(self) -> bool:
+        """Whether the model rests on so few transitions that a bold input is not to be trusted."""
+        early = len(self._state.batch) < 2 * tuning.CHECK_EVERY and not self._state.past.has_data
+        return early and not self._settled and bool(self.library.space.axes)
+
+    def reset(self) -> None:
+        """Go back to the prior."""
+        self._state = State(self._selection.prior, self._empty)
+        self.events: list[str] = []
+        self._publish()
+
+    def interrupt(self) -> None:
+        """Note that the next transition doesn't start where the last one ended."""
+        self._state.joined = False
+
+    def update(self, x: Array, u: Array, x_next: Array, dt: float) -> None:
+        """Learn that holding u, of shape (m,), for dt took x to x_next, both of shape (n,)."""
+        state, dt, self.events = self._state, checks.duration("dt", dt), []
+        sizes, usual = (np.abs(x).max(), np.abs(x_next).max()), self._scales[-1] * dt
+        if not len(self._equation.free) or sizes[1] <= tuning.NEGLIGIBLE_STATE * usual + UNDERFLOW:
+            return self.interrupt()
+        if usual and max(sizes) > tuning.OUTLIER_RATIO * max(min(sizes), usual):
+            self.events.append(f"A state of size {max(sizes):.3g} was taken for a glitch.")
+            return self.interrupt()
+        x = state.batch[-1].x_next if state.joined and state.batch else np.array(x, float)
+        u, x_next = np.array(u, float), np.array(x_next, float)
+        state.batch.append(Transition(x, u, x_next, dt, state.joined))
+        state.joined = True
+        interval = tuning.CHECK_EVERY * (2 if state.phase in CERTAIN else 1)
+        if (due := self._fit_is_due()) or len(state.batch) >= state.checked + interval:
+            try:
+                with single_thread(len(x)), np.errstate(all="raise", under="ignore"):
+                    self._advance(due)
+            except Exception as error:
+                del state.batch[state.fitted :]  # or the same frames would fail every later fit
+                state.checked, state.joined = state.fitted, False
+                if not isinstance(error, FloatingPointError | np.linalg.LinAlgError):
+                    raise
+                self.events.append(f"The latest transitions were left out of the fit ({error}).")
+
+    def state(self) -> dict[str, Any]:
+        """Return all that was learnt, for `restore`."""
+        batch = asdict(Batch.of(self._state.batch)) if self._state.batch else None
+        return asdict(replace(self._state, batch=[])) | {"batch": batch}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Continue from the `state` of an identifier with the same settings."""
+        state = copy.deepcopy(from_version_1(state) if "progress" in state else state)
+        for name in "past", "current":
+            checks.array(f"The saved {name}", state[name]["rows"], self._empty.rows.shape)
+            state[name] = Summary(**state[name])
+        state["batch"] = Batch(**state["batch"]).transitions() if state["batch"] else []
+        state["phase"] = Phase(state["phase"])
+        self._state, self.events = State(**state), []
+        self._publish()
+
+    def _fit_is_due(self) -> bool:
+        state = self._state
+        without_model, unsettled, settled = tuning.REFIT_GROWTH
+        if not self.usable and not state.past.has_data:
+            wait = 1 + int(without_model * state.fitted)
+        else:
+            wait = max(int((settled if self._settled else unsettled) * state.fitted), 1)
+        grown = state.phase in LEARNING and len(state.batch) >= state.fitted + wait
+        return grown or len(state.batch) >= tuning.ONLINE_BATCH
+
+    def _advance(self, due: bool) -> None:
+        """Check the new transitions. Then close the batch, or fit it if that is `due`."""
+        state = self._state
+        if (miss := self._first_miss()) is not None:
+            after = state.batch[miss + 1 :]  # the miss itself may straddle the change
+            del state.batch[miss:]
+            self._close()
+            state.batch, state.phase, state.baseline, due = after, Phase.LEARNING, None, bool(after)
+        state.checked = len(state.batch)
+        if state.phase in CERTAIN or state.checked >= tuning.ONLINE_BATCH:
+            self._close()
+            state.phase = Phase.of(learning=not self.usable, certain=state.phase in CERTAIN)
+        elif due:
+            self._fit()
+
+    def _first_miss(self) -> int | None:
+        """Return the first new transition with ‖r‖ > `MISS` r₀ max(1, d/d₀) + `MISS_FLOOR` d.
+
+        d is the size of its change, and r₀ and d₀ are the baseline. Noise stays the same as the
+        motion grows, and discretisation error grows with it.
+        """
+        state = self._state
+        if state.baseline is None:
+            return None
+        residual, change = self._prediction_error(state.batch[state.checked :])
+        usual = state.baseline[0] * np.maximum(change / state.baseline[1], 1)
+        misses = (residual > tuning.MISS * usual + tuning.MISS_FLOOR * change).any(axis=1)
+        return state.checked + int(misses.argmax()) if misses.any() else None
+
+    def _prediction_error(self, transitions: list[Transition]) -> Array:
+        theta = self._state.theta
+        assert theta is not None
+        return self._equation.prediction_error(Batch.of(transitions), self.posterior.mean, theta)
+
+    def _close(self) -> None:
+        """Add the batch to the past, and start an empty one."""
+        state = self._state
+        if len(state.batch) > state.fitted and state.phase not in CERTAIN:
+            self._fit()
+        if state.fitted:
+            state.past, state.current = state.past + state.current, self._empty
+        state.batch, state.fitted, state.checked = [], 0, 0
+
+    def _fit(self) -> None:
+        state, batch, before = self._state, Batch.of(self._state.batch), self.posterior
+        found = fit(self._equation, batch, state.past, state.theta, tuning.ONLINE_ROUNDS)
+        changed = found and found.summary.contradicts(state.past)
+        if found and changed:
+            found = fit(self._equation, batch, self._empty, found.theta, tuning.ONLINE_ROUNDS)
+        state.fitted = len(batch)
+        if found is None:
+            return
+        state.current, state.theta, state.baseline = found.summary, found.theta, None
+        if changed:
+            state.past = self._selection.after_change(before)
+        self._publish()
+        if changed:
+            self.events.append(_describe_change(before, self.posterior))
+        # After a miss, or with a prior, the past's certainty is what the new batch must test.
+        learning = state.phase in LEARNING
+        certain = self._is_certain() and not (learning and state.past.rows.any())
+        state.phase = Phase.of(learning=learning, certain=certain)
+        # An unsettled model misses for that reason, which says nothing of the plant.
+        if certain or (self._settled and len(batch) >= tuning.CHECK_EVERY):
+            recent = max(tuning.BASELINE_STEPS, tuning.BASELINE_VALUES // self.library.states)
+            state.baseline = self._prediction_error(state.batch[-recent:]).max(axis=1)
+
+    def _is_certain(self) -> bool:
+        """Whether each std_j‖F_j‖ is below `CERTAIN` times the largest |μ_j|‖F_j‖."""
+        free, scales = self._equation.free, self._scales[:-1]
+        largest = np.abs(self.posterior.mean[free] * scales).max()
+        errors = self.posterior.std[free] * scales
+        return bool(scales.all() and errors.max() < tuning.CERTAIN * largest)
+
+    def _publish(self) -> None:
+        """Derive the posterior from the state. It is settled if each of its terms is supported."""
+        summary, free = self._state.past + self._state.current, self._equation.free
+        self.posterior, self._scales = self._selection.posterior(summary), summary.scales
+        mean, std, gains = self.posterior.mean, self.posterior.std, self.library.input_terms
+        actuated = self._equation.model.fixed is not None or not gains or mean[gains].any()
+        learnt = mean[free].any() or not len(free)
+        self.usable: bool = bool(learnt and actuated and self._selection.well_posed(self.posterior))
+        self._settled = self.usable and bool((abs(mean) >= tuning.SUPPORT * std)[mean != 0].all())
+
+
+def from_version_1(state: dict[str, Any]) -> dict[str, Any]:
+    """Return the state of a `WeakFormIdentifier` that a controller file of version 1 holds."""
+    old = state["progress"]
+    result = {name: old[name] for name in ("fitted", "checked", "joined", "theta")}
+    for name, summary in ("past", state["memory"]), ("current", state["latest"]):
+        result[name] = asdict(Summary(summary["rows"], summary["sizes"], summary["squares"]))
+    phase = Phase.of(learning=old["eager"], certain=old["certain"])
+    return result | {"batch": state["stretch"], "phase": phase, "baseline": old["usual"]}
+
+
+def _describe_change(before: Posterior, after: Posterior) -> str:
+    j = int(np.argmax(np.abs(after.mean - before.mean) / (before.std + after.std + TINY)))
+    return (
+        f"The data contradict the earlier model, so learning starts again: {after.names[j]} was "
+        f"{before.mean[j]:.4g}, and is now {after.mean[j]:.4g}. Either the plant has changed, or "
+        "the library lacks a term."
+    )

@@ -1,0 +1,91 @@
+"""The constants of the default identification that were chosen by experiment.
+
+All are free of units. They were set on the five plants of benchmarks/black_boxes.py, the margins so
+that 95% intervals cover the truth, and checked with benchmarks/random_equations.py.
+"""
+
+# Windows
+STRIDE = 1.6  # distance between neighbouring windows, in standard deviations of a window
+SPACE_POWER, TIME_POWER = 5, 2  # k in the window (1 − (d/radius)²)^k
+SPACE_RADIUS = 1 / 3  # of the widest window, as a part of the axis; each next one is half as wide
+LEAST_RADIUS = 3.0  # points; narrower windows in space add time, and no accuracy
+SPACE_WIDTHS = 3.01  # most widths, rounded down; 1-D adds one for each factor of 8 in the points
+TIME_RATIO, TIME_LAST_RADIUS = 2.5, 3.5  # ratio of successive radii; after this one, single steps
+TIME_WIDTHS, FEW_WINDOWS = 4, 32  # most widths in time; twice as many with so few windows in space
+
+# The plant's discretisation
+EXTRA_ORDER, HIGHEST_ORDER = 4, 12  # of the stencils that estimate the truncation error
+EDGE_JUMP, MOST_EDGES = 0.1, 16  # least jump of B at an edge, relative to its peak; most profiles
+
+# The default prior
+PRIOR_CHANGE = 10.0  # each term alone may change the state by so many times its size in one step
+UNSEEN_STD = 1e3  # of a coefficient whose term has been zero in all the data
+IMPLICITNESS_STD, NUISANCE_STD = 0.7, 0.5  # of a; of b, c and e
+NUISANCE_MEAN = 1.0, 0.9  # of b and c: a plant is most likely accurate in time, and finer in space
+
+# The variance of a row
+ROUNDING = 1e-9  # no row is trusted beyond this part of its field's size
+LEAST_LEVEL = 1e-6  # a field's size counts as at least this part of the whole state's
+SPARE_ROWS, LEAST_DOF = 0.4, 0.25  # rows to spare for a residual to count; least degrees of freedom
+PROBES, PROBED_FRAMES = 24, 6  # random perturbations that trace the noise, and frames they are on
+IN_PHASE = 0.15  # correlation from which a term's response to noise counts as in phase with it
+CHANCE = 3.0  # a local mean square may reach so many times the noise's variance by chance
+NEXT_ORDER = 0.1  # the error that a correction (b or c) leaves, as a part of that correction
+BAND_FLOOR = 1e-2  # each row gets this part of its band's mean excess variance
+
+# The estimator
+EXACT = 1e-7  # relative residual below which a plant is the library's own implicit Euler step
+EXACT_MARGIN = 100.0  # the variance of such a plant's rows, over their mean square residual
+WIDE_ROWS = 4  # rows for each coefficient in the first guess
+WARM_FIT, WARM_FIT_WITH_PAST = 1.5, 3.0  # ratios of residuals up to which an earlier θ is kept
+WARM_NOISE, WARM_EXCESS = 9.0, 0.3  # the limits on its noise variance, and on its excess share
+MOST_NOISE = 0.3  # a combination of columns is left out where noise makes up more of it than this
+NOISE_ERROR = 0.1  # relative error of the noise's estimated variance
+DEFLATION = 1e-4, 2 / MOST_NOISE  # range of information over noise in which a direction is removed
+DESIGN_ROUNDS, DESIGN_POWER = 5, 1.5  # iterations and exponent of the multiplicative algorithm
+LEAST_SHARE = 1e-2  # a band with a smaller share is left out
+SMALL_STEP, SHARPENING = 0.5, 1.5  # Gauss-Newton ends below this χ² a parameter, and fall of std
+ONLINE_ROUNDS, OFFLINE_ROUNDS = 3, 10  # of Gauss-Newton; online, the next fit goes on from there
+
+# Margins of the covariance
+NOISE_MARGIN, DIFFUSION_MARGIN = 1.25, 0.25  # on the noise's std; most that is added for diffusion
+OVERLAP = 2.3  # the most by which overlapping windows raise the variance of a sum of white errors
+BASE_VARIANCE, MISFIT_MARGIN = 0.3, 2.0  # added to each equation; on the variance of a poor band
+COHERENCE = 4.0  # on the std of errors other than noise, which repeat from row to row
+SHORT_BATCH = 2.0  # transitions at which that margin doubles, since few rows hide more error
+UNCORRECTED = 0.3  # the part of the corrections (b and c) that may have gone into any one term
+
+# Whether a batch is informative, and whether it contradicts the past
+EXPLAINED = 5.0  # least ratio of the motion's variance to that of its unexplained part
+BIAS_SCORE = 5.0  # standard errors from which a residual's mean is not chance
+CONFLICT = 30.0  # the χ², beyond two for each coefficient, at which two estimates contradict
+REST_RESIDUAL = 9.0  # at rest, a contradiction needs so many times the past's mean square residual
+
+# Selection
+SUPPORT = 3.0  # standard deviations by which an estimate must differ from zero
+IMPLICITNESS_PENALTY = 4.0  # in χ²; implicit Euler plants are common, so a needs less support
+FAVOURED_DROP, FAVOURED_ADD = 0.5, 1.1  # factors on the gain of dropping or adding a favoured term
+FAVOURED_DISCOUNT = 4.0  # in χ², on a favoured term's penalty when two searches are compared
+PRIOR_KEPT = 0.5  # a term of the prior stays while its std is above this part of the prior's
+OPEN_DIFFUSION = 0.01  # diffusion is undecided if its std passes this part of the largest term
+AFTER_CHANGE = 0.3  # relative std with which a coefficient is still believed after a change
+CONFOUNDED, UNEXPLAINED = 0.7, 0.05  # correlation, and part of x', from which the printout warns
+
+# The schedule
+ONLINE_BATCH, OFFLINE_BATCH = 64, 256  # most transitions in one fit
+SHORTEST_SPLIT = 64  # `identify` halves an uninformative batch of at least so many transitions
+REFIT_GROWTH = 1 / 8, 1 / 2, 1  # between fits, with no usable model, an unsettled and a settled one
+CHECK_EVERY = 4  # transitions whose predictions are checked together; twice as many when certain
+BASELINE_STEPS, BASELINE_VALUES = 5, 16  # least transitions, and values, behind a baseline
+MISS, MISS_FLOOR = 3.5, 3e-4  # a miss exceeds so many baselines, plus this part of the change
+STATE_SHARE = 1e-2  # the part of the state that is added to its change, which may vanish
+CERTAIN = 1e-5  # learning rests when no term is less certain than this part of the largest
+NEGLIGIBLE_STATE = 1e-7  # nothing is learnt from a state below this part of the largest so far
+OUTLIER_RATIO = 100.0  # nor from a jump to or from so many times that size, and the other end's
+
+# Recordings
+SPIKE, USUAL_QUANTILE = 5.0, 0.8  # a spike stands out by so many usual steps; what usual means
+SHORTEST_SCREENED = 11  # frames that it takes to tell a spike or a varying end from noise
+LONGEST_GAP = 3  # steps that one transition may span where frames are missing
+END_OFFSET, END_DRIFT = 0.1, 0.01  # most for a Dirichlet end, as parts of the recording's range
+END_CONTRAST = 10.0  # a fixed end varies so many times less than a frame does
