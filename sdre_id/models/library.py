@@ -1,6 +1,7 @@
 """Libraries of candidate terms, and the models that their coefficients give."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from operator import add
@@ -17,7 +18,7 @@ from .grid import Grid
 from .jacobians import zeros
 from .model import Model, arguments
 from .space import Space
-from .terms import StencilTerm, Term, UpwindTerm, parse
+from .terms import StencilTerm, Term, parse
 
 MAX_ORDER = 40
 
@@ -39,7 +40,8 @@ class Library:
         space: The `Space` of the states.
         names: The p names, in library order.
         terms: The p terms, each of which declares what a `Term` does.
-        input_terms: The positions of the terms that have a B of their own.
+        input_terms: The positions of the terms that exist to carry an input: those with a B, and
+            upwind ones if an input acts at an end.
         inputs: The number of inputs that act through terms or boundaries; 0 if none do.
     """
 
@@ -71,25 +73,25 @@ class Library:
                     f"The term {name!r} is in the library twice; drop one, or rename your own."
                 )
         self.known: dict[str, float] = self.by_name("known", known)
-        self.upwind: dict[str, float] = self.by_name("upwind", upwind)
-        for name, sign in self.upwind.items():
-            self.terms[self.index(name)] = self._upwind(self.terms[self.index(name)], sign)
+        for name, sign in self.by_name("upwind", upwind).items():
+            self.terms[self.index(name)] = _upwind(self.terms[self.index(name)], sign)
 
         # String terms are evaluated together; every other term is a small model of its own.
         strings = {j: t for j, t in enumerate(self.terms) if isinstance(t, StencilTerm)}
+        self.upwind = {t.name: t.upwind for t in strings.values() if t.upwind}
         self.assembled = np.array(list(strings), dtype=int)
         self.assembly = (
             Assembly([*strings.values()], self.grid, self.order) if self.grid and strings else None
         )
         self.parts = {
-            j: t.model(self.space) for j, t in enumerate(self.terms) if isinstance(t, Term)
+            j: t.model(self) for j, t in enumerate(self.terms) if isinstance(t, Term)
         }
         counts = {j: m for j, part in self.parts.items() if (m := part.inputs)}
-        self.input_terms = list(counts)
-        self.inputs = max([self.assembly.inputs if self.assembly else 0, *counts.values()])
-        # The ends' inputs come first, and others may follow. A user's B has a column for each.
-        self._complete = [j for j in counts if self.names[j] not in self.upwind]
-        for j in self._complete:
+        at_ends = self.assembly.inputs if self.assembly else 0
+        inflows = [self.index(name) for name in self.upwind if at_ends]
+        self.input_terms = sorted([*counts, *inflows])
+        self.inputs, self._has_B = max([at_ends, *counts.values()]), bool(counts)
+        for j in counts:
             self.input_count(self.parts[j])
 
     def __len__(self) -> int:
@@ -164,12 +166,12 @@ class Library:
         if (fine := self.space.refined(factor)) is self.space:
             return self
         terms = [term.refined(self.space, fine) for term in self.terms]
-        return Library(terms, states=fine, order=self.order, known=self.known, upwind=self.upwind)
+        return Library(terms, states=fine, order=self.order, known=self.known)
 
     def input_count(self, part: Model) -> int:
         """Return the number of columns of `part`'s B, if that fits the library's other inputs."""
         m = part.inputs
-        if m < self.inputs or (m > self.inputs and self._complete):
+        if m < self.inputs or (m > self.inputs and self._has_B):
             raise InputError(
                 f"B of {part.name} has {m} columns, but the library's terms or boundaries use "
                 f"{self.inputs} inputs; give every B one column for each input, with zeros where "
@@ -187,17 +189,7 @@ class Library:
                 f"The term {term!r} needs a grid; pass grid= in place of states=, or write the "
                 "term of an ODE as Term(name, A=...)."
             )
-        return parse(term if isinstance(term, str) else term.name, len(self.grid.axes))
-
-    def _upwind(self, term: Term | StencilTerm, sign: float) -> Term:
-        if not (self.grid and isinstance(term, StencilTerm) and term.order == 1):
-            raise InputError(
-                f"upwind has {term.name!r}, which is no string term with a first derivative; "
-                "leave it out."
-            )
-        if sign not in (-1, 1):
-            raise InputError(f"upwind[{term.name!r}] is {sign:g}; pass its coefficient's sign, ±1.")
-        return UpwindTerm(term, self.grid, sign)
+        return parse(term, len(self.grid.axes)) if isinstance(term, str) else term
 
     def state(self, x: Any, name: str = "x") -> Array:  # TEMPORARY
         """Read one state."""
@@ -289,7 +281,7 @@ class LibraryModel(Model):
         h = min((axis.spacing for axis in self.space.axes), default=1.0)
         if self._assembly and self._assembly.inputs:
             terms = [library.terms[j] for j in library.assembled]
-            ranks = [(t.order == 0, t.order != 2, t.degree, t.order) for t in terms]
+            ranks = [(not t.central, t.order == 0, t.order != 2, t.degree, t.order) for t in terms]
             level, columns = np.ones(self.states), self._assembly.columns
             effects = (columns(level, np.ones(library.inputs)) - columns(level, None)).sum(axis=1)
             signs = np.sign(effects) * [rank == min(ranks) for rank in ranks]
@@ -302,7 +294,10 @@ class LibraryModel(Model):
     def _f(self, x: Array, u: Array | None) -> Array:
         rate = self._assembly.rate(self._table, x, u) if self._assembly else np.zeros(x.shape)
         for mu, part in self._parts:
-            rate += mu * part._f(x, u)
+            if part is not self.fixed:
+                rate += mu * part._f(x, u)
+            elif u is not None:
+                rate += part._forcing(x, u)
         return rate
 
     def _jacobian(self, x: Array, u: Array | None, exact: bool) -> Matrix:
@@ -325,11 +320,11 @@ class LibraryModel(Model):
         if self._constant_B is not None:
             return self._constant_B
         B = np.zeros((len(x), self._inputs))
-        columns = [mu * part._input_part(x) for mu, part in self._parts if part._B is not None]
+        for mu, part in self._parts:
+            if part._B is not None:
+                B += mu * part._input_part(x)
         if self._assembly and self._assembly.inputs:
-            columns.append(self._assembly.input_matrix(self._table, x))
-        for each in columns:
-            B[:, : each.shape[1]] += each
+            B[:, : self._assembly.inputs] += self._assembly.input_matrix(self._table, x)
         if not self._B_varies:
             self._constant_B = B
         return B
@@ -341,6 +336,16 @@ class LibraryModel(Model):
 
 def _meaning(term: Term | StencilTerm) -> Any:
     return term.name if isinstance(term, Term) else (term.power, term.derivative)
+
+
+def _upwind(term: Term | StencilTerm, sign: float) -> StencilTerm:
+    if isinstance(term, Term) or term.order != 1:
+        raise InputError(
+            f"upwind has {term.name!r}, which is no string term with a first derivative; drop it."
+        )
+    if sign not in (-1, 1):
+        raise InputError(f"upwind[{term.name!r}] is {sign:g}; pass its coefficient's sign, ±1.")
+    return dataclasses.replace(term, upwind=int(sign))
 
 
 def _order(order: Any, space: Space) -> int | str:

@@ -163,7 +163,7 @@ class Model:
         elif x.ndim == 1:
             rate = self._state_part(x) @ x
         elif callable(self._A):
-            rate = by_row(lambda x: self._state_part(x) @ x, x)
+            rate = by_row(lambda x: self._state_part(x).dot(x), x)
         else:
             rate = (self._A @ x.reshape(-1, x.shape[-1]).T).T.reshape(x.shape)
         if u is not None and self._B is not None:
@@ -174,7 +174,7 @@ class Model:
         if x.ndim == 1:
             return self._input_part(x) @ u
         B = self.constant_B
-        return by_row(lambda x, u: self._input_part(x) @ u, x, u) if B is None else u @ B.T
+        return by_row(lambda x, u: self._input_part(x).dot(u), x, u) if B is None else u @ B.T
 
     def _jacobian(self, x: Array, u: Array | None, exact: bool) -> Matrix:
         if (given := self._given_jacobian) is not None:
@@ -237,12 +237,12 @@ def by_row(function: Callable[..., Array], x: Array, *u: Array) -> Array:
     """
     if x.ndim == 1:
         return function(x, *u)
-    states = x.reshape(-1, x.shape[-1])
-    inputs = [np.broadcast_to(v, x.shape[:-1] + v.shape[-1:]).reshape(len(states), -1) for v in u]
-    result, finite = np.full(states.shape, np.nan), np.isfinite(states).all(axis=1)
-    if finite.any():
-        result[finite] = list(map(function, *(rows[finite] for rows in (states, *inputs))))
-    return result.reshape(x.shape)
+    shapes = ((v, (*x.shape[:-1], v.shape[-1])) for v in u)
+    arrays = [x, *(v if v.shape == shape else np.broadcast_to(v, shape) for v, shape in shapes)]
+    result, finite = np.full(x.shape, np.nan), np.isfinite(x).all(axis=-1)
+    if rows := list(map(function, *(array[finite] for array in arrays))):
+        result[finite] = rows
+    return result
 
 
 def generic_state(n: int) -> Array:

@@ -3,7 +3,6 @@
 import math
 import reprlib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import accumulate
 from numbers import Real
@@ -22,41 +21,23 @@ EVEN_LABELS = 0.01  # the relative error in the spacing of positions that were r
 _UNLABELLED = (np.ndarray, list, float, int)
 
 
-@dataclass(frozen=True)
 class Field:
     """One quantity, with one unit: a profile on a `grid`, or a scalar if that is None.
 
-    `states` is where its values stand in the state x.
+    Attributes:
+        states: Where its values stand in the state x.
+        size: How many they are.
+        shape: Their shape as a picture, and () for a scalar.
+        axes: The grid's axes, and () for a scalar.
+        weights: The quadrature weights, and 1 for a scalar.
+        rate: The left-hand side of its equation, such as y_t or x1'.
     """
 
-    name: str
-    grid: Grid | None
-    states: slice
-
-    @property
-    def axes(self) -> tuple[Axis, ...]:
-        """The grid's axes, and () for a scalar."""
-        return self.grid.axes if self.grid else ()
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The unknowns along each axis."""
-        return self.grid.shape if self.grid else ()
-
-    @property
-    def size(self) -> int:
-        """The number of unknowns."""
-        return math.prod(self.shape)
-
-    @property
-    def weights(self) -> Array:
-        """The quadrature weights, and 1 for a scalar."""
-        return self.grid.weights if self.grid else np.ones(1)
-
-    @property
-    def rate(self) -> str:
-        """The left-hand side of its equation, such as y_t or x1'."""
-        return self.name + ("_t" if self.grid else "'")
+    def __init__(self, name: str, grid: Grid | None, start: int) -> None:
+        self.name, self.grid, self.rate = name, grid, name + ("_t" if grid else "'")
+        self.axes, self.shape = (grid.axes, grid.shape) if grid else ((), ())
+        self.size, self.weights = (grid.size, grid.weights) if grid else (1, np.ones(1))
+        self.states = slice(start, start + self.size)
 
 
 class Space:
@@ -102,8 +83,7 @@ class Space:
     @cached_property
     def fields(self) -> tuple[Field, ...]:
         """The fields, in the order of the state."""
-        stops = list(accumulate(self._sizes))
-        return tuple(map(Field, self.names, self._grids, map(slice, [0, *stops], stops)))
+        return tuple(map(Field, self.names, self._grids, accumulate(self._sizes, initial=0)))
 
     @cached_property
     def owner(self) -> Array:

@@ -31,14 +31,10 @@ class Stencil:
     def __add__(self, other: "Stencil") -> "Stencil":
         return Stencil(self.matrix + other.matrix, self.ends + other.ends)
 
-    def __call__(self, x: Array) -> Array:
-        """Return D x for states of shape (..., n)."""
-        return (self.matrix @ x.reshape(-1, x.shape[-1]).T).T.reshape(x.shape)
-
 
 @dataclass(frozen=True)
 class FourierStencil:
-    """A derivative that multiplies each Fourier mode by `symbol`. It has `Stencil`'s interface."""
+    """A derivative that multiplies each Fourier mode by `symbol`."""
 
     symbol: Array
     shape: tuple[int, ...]
@@ -83,6 +79,13 @@ def derivative(grid: Grid, orders: Orders, accuracy: int | str = 2) -> Stencil |
             if first:
                 ends[:, 2 * index : 2 * index + 2] = np.tile(sides.repeat(after, 0), (before, 1))
     return Stencil(matrix, ends)
+
+
+def fourier(stencil: Stencil | FourierStencil, shape: tuple[int, ...]) -> FourierStencil:
+    """Return a stencil of a periodic grid by its symbol, the transform of its first column."""
+    if isinstance(stencil, FourierStencil):
+        return stencil
+    return FourierStencil(fft.rfftn(stencil.matrix[:, [0]].toarray().reshape(shape)), shape)
 
 
 def weights(nodes: Sequence[int], order: int, at: int = 0) -> Array:

@@ -8,14 +8,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
-from ..checks import Array, Matrix
+from ..checks import Array
 from ..errors import InputError
-from .grid import Grid
 from .model import Model
 from .space import Space
-from .stencils import Orders, derivative
+from .stencils import Orders
 
 MAX_POWER = 20
 _SPELLINGS = str.maketrans({"²": "^2", "³": "^3", "⁴": "^4", "·": "*", "{": "", "}": ""})
@@ -27,13 +25,18 @@ class StencilTerm:
 
     D is the sum of the derivatives in `derivative`, each given by its order along every axis.
     So `"y^3"` has power 2 and derivative ((0,),), and the 2-D Laplacian has ((2, 0), (0, 2)).
-    It declares what a `Term` does.
+    `upwind` is the coefficient's sign if D is differenced upwind. It declares what a `Term` does.
     """
 
     name: str
     power: int
     derivative: tuple[Orders, ...]
-    central = True
+    upwind: int = 0
+
+    @property
+    def central(self) -> bool:
+        """Whether D is a central or a Fourier derivative."""
+        return not self.upwind
 
     @property
     def order(self) -> int:
@@ -92,24 +95,24 @@ class Term:
         if not isinstance(name, str) or not name.strip():
             raise InputError(f"A term's name is {name!r}; pass text, such as 'gravity'.")
         self.name = name.strip()
-        self.parts = {
+        self._parts = {
             key: part if callable(part) else copy.deepcopy(part)
             for key, part in parts.items()
             if part is not None
         }
 
-    def model(self, space: Space) -> Model:
-        """Return the system that has only this term, with coefficient 1, in a `Space`."""
-        return Model(**self.parts, states=space, name=repr(self.name))
+    def model(self, library: Any) -> Model:
+        """Return the system that has only this term, with coefficient 1, on a library's states."""
+        return Model(**self._parts, states=library.space, name=repr(self.name))
 
-    def refined(self, space: Space, fine: Space) -> "Term | StencilTerm":
+    def refined(self, space: Space, fine: Space) -> "Term":
         """Return this term in the finer space. Only profiles can move there, by interpolation."""
-        if self.parts.keys() != {"B"} or callable(self.parts["B"]):
+        if self._parts.keys() != {"B"} or callable(self._parts["B"]):
             raise InputError(
                 f"The term {self.name!r} is tied to {space.size} states and can't move to a "
                 "finer grid; pass refine=1, or a plant of your own."
             )
-        B = space.input_matrix(self.parts["B"])
+        B = space.input_matrix(self._parts["B"])
         return Term(self.name, B=space.interpolate(B, fine, degree=1))
 
     def __repr__(self) -> str:
@@ -127,74 +130,8 @@ class Source(Term):
         self._define(name, c=values)
 
     def refined(self, space: Space, fine: Space) -> "Source":
-        profile = space.initial(self.parts["c"], self.name)
+        profile = space.initial(self._parts["c"], self.name)
         return Source(self.name, space.interpolate(profile, fine, degree=1))
-
-
-class UpwindTerm(Term):
-    """The term μ yᵖ y_x, differenced towards where the flow comes from.
-
-    A one-sided difference is the central one plus or minus (h/2) y_xx. The side depends on the
-    sign of μ yᵖ, and `sign` is that of μ. Fixing it keeps the equation linear in μ.
-    """
-
-    order = 1
-
-    def __init__(self, term: StencilTerm, grid: Grid, sign: float) -> None:
-        self.term, self.name, self.degree = term, term.name, term.degree
-        self.parts = {}
-        self._grid, self._sign = grid, sign
-
-    def model(self, space: Space) -> Model:
-        return _Upwind(self.term, self._grid, self._sign, space)
-
-    def refined(self, space: Space, fine: Space) -> StencilTerm:
-        """Return the central term, which the finer library's `upwind=` turns upwind again."""
-        return self.term
-
-
-class _Upwind(Model):
-    """x' = xᵖ (D₁x + g₁ + G₁u) + |xᵖ| (D₂x + g₂ + G₂u), where D₂ is the numerical diffusion.
-
-    The ends' values give g and their inputs G. Those inputs come first, and any others don't act.
-    """
-
-    def __init__(self, term: StencilTerm, grid: Grid, sign: float, space: Space) -> None:
-        orders, self._power = term.derivative[0], term.power
-        half = sign * grid.axes[orders.index(1)].spacing / 2
-        first, second = (derivative(grid, tuple(k * order for order in orders)) for k in (1, 2))
-        self._central, self._diffusion = first.matrix, half * second.matrix
-        sides = np.array([first.ends, half * second.ends])
-        self._g, self._G = (sides @ part for part in grid.end_values())
-        parts: dict[str, Any] = {"states": space, "name": repr(term.name)}
-        if term.power:
-            B = self._input_matrix if self._G.any() else None
-            super().__init__(self._matrix, B, jacobian=self._slopes, **parts)
-        else:  # the speed is constant, so plain arrays do
-            G, g = (part.sum(axis=0) if part.any() else None for part in (self._G, self._g))
-            super().__init__(self._central + self._diffusion, G, c=g, **parts)
-
-    def _forcing(self, x: Array, u: Array) -> Array:
-        return super()._forcing(x, u[..., : self._G.shape[-1]])
-
-    def _transport(self, x: Array) -> Matrix:
-        speed = x[:, None] ** self._power
-        return self._central * speed + self._diffusion * np.abs(speed)
-
-    def _matrix(self, x: Array) -> Matrix:
-        if not self._g.any():
-            return self._transport(x)
-        g = self._g[0] + np.sign(x) ** self._power * self._g[1]
-        return self._transport(x) + sparse.diags_array(x ** (self._power - 1) * g)
-
-    def _input_matrix(self, x: Array) -> Array:
-        speed = x[:, None] ** self._power
-        return self._G[0] * speed + self._G[1] * np.abs(speed)
-
-    def _slopes(self, x: Array) -> Matrix:
-        power, g = self._power, self._g
-        slope = self._central @ x + g[0] + np.sign(x) ** power * (self._diffusion @ x + g[1])
-        return self._transport(x) + sparse.diags_array(power * x ** (power - 1) * slope)
 
 
 def parse(text: str, dimension: int) -> StencilTerm:

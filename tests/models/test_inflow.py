@@ -32,3 +32,18 @@ def test_a_pipe_is_heated_through_its_inflow(downstream):
     np.testing.assert_allclose(learnt.states[-1], 320, atol=0.1)
     assert learnt.means[-1, 0] == pytest.approx(-20 * downstream, rel=0.02)
     assert learnt.cost < 1.3 * known.cost
+
+
+def test_other_inputs_may_act_beside_an_inflow():
+    grid = Grid((0, 1), points=5, boundary=(Boundary("dirichlet", input=0), "neumann"))
+    model = Library(["y_x"], grid=grid, upwind={"y_x": -1}).model([-1], B=[[0, 1]] * 4)
+    assert model.f(np.zeros(4), [1, 10]).tolist() == [14, 10, 10, 10]
+
+
+@pytest.mark.parametrize("points", [16, 200])
+def test_upwinding_is_the_same_beside_fourier_derivatives(points):
+    grid = Grid((0, 1), points=points, boundary="periodic")
+    y = np.random.default_rng(0).normal(size=points)
+    model = Library(["y*y_x", "y_xx"], grid=grid, order="spectral", upwind={"y*y_x": -1}).model([-1, 0])
+    expected = -y * points * np.where(y > 0, y - np.roll(y, 1), np.roll(y, -1) - y)
+    np.testing.assert_allclose([model.f(y), model.A(y) @ y], [expected] * 2, atol=1e-9)

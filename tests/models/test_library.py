@@ -69,8 +69,8 @@ def test_arrays_may_include_the_dirichlet_ends():
 
     grid = Grid((0, 1), (0, 1), points=(4, 5))
     picture, library = np.arange(20).reshape(4, 5), Library(["y"], grid=grid)
-    assert library.state(picture).tolist() == [6, 7, 8, 11, 12, 13]
-    assert library.input_matrix(np.dstack([picture, -picture]))[0].tolist() == [6, -6]
+    assert library.space.state(picture).tolist() == [6, 7, 8, 11, 12, 13]
+    assert library.space.input_matrix(np.dstack([picture, -picture]))[0].tolist() == [6, -6]
 
 
 def test_a_model_shares_no_array_with_its_caller():
