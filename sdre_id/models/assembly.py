@@ -37,7 +37,7 @@ class Assembly:
         self._power = np.array([term.power for term in terms])
         self._upwind = np.flatnonzero([term.upwind for term in terms])
         self._diffusion = len(distinct) + np.arange(len(self._upwind))
-        self._stencils += [_numerical_diffusion(terms[j], grid) for j in self._upwind]
+        self._stencils += [_numerical_diffusion(term, grid) for term in terms if term.upwind]
         self._signed = self._diffusion[self._power[self._upwind] % 2 == 1].tolist()
         self._degree = int(self._power.max())
         self._spectral = order == "spectral"

@@ -83,9 +83,7 @@ class Library:
         self.assembly = (
             Assembly([*strings.values()], self.grid, self.order) if self.grid and strings else None
         )
-        self.parts = {
-            j: t.model(self) for j, t in enumerate(self.terms) if isinstance(t, Term)
-        }
+        self.parts = {j: t.model(self) for j, t in enumerate(self.terms) if isinstance(t, Term)}
         counts = {j: m for j, part in self.parts.items() if (m := part.inputs)}
         at_ends = self.assembly.inputs if self.assembly else 0
         inflows = [self.index(name) for name in self.upwind if at_ends]

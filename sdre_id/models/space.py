@@ -36,7 +36,8 @@ class Field:
     def __init__(self, name: str, grid: Grid | None, start: int) -> None:
         self.name, self.grid, self.rate = name, grid, name + ("_t" if grid else "'")
         self.axes, self.shape = (grid.axes, grid.shape) if grid else ((), ())
-        self.size, self.weights = (grid.size, grid.weights) if grid else (1, np.ones(1))
+        self.weights: Array = grid.weights if grid else np.ones(1)
+        self.size = len(self.weights)
         self.states = slice(start, start + self.size)
 
 
@@ -56,6 +57,9 @@ class Space:
 
     def __init__(self, grids: Mapping[str, Grid | None], *, named: bool = True) -> None:
         self.names, self.named, self._grids = tuple(grids), named, tuple(grids.values())
+        for grid in self._grids:
+            if not (grid is None or isinstance(grid, Grid)):
+                raise InputError(f"grid is {grid!r}; pass a Grid, such as Grid((0, 1), points=99).")
         self._sizes = [grid.size if grid else 1 for grid in self._grids]
         self.size: int | None = sum(self._sizes) or None
         self.axes = tuple(axis for grid in self._grids if grid for axis in grid.axes)
@@ -67,11 +71,10 @@ class Space:
         if isinstance(states, Space):
             return states
         if grid is not None:
-            if not isinstance(grid, Grid):
-                raise InputError(f"grid is {grid!r}; pass a Grid, such as Grid((0, 1), points=99).")
+            space = cls({"y": grid}, named=False)
             if states is not None and not np.array_equal(states, grid.size):
                 raise InputError(f"states is {states}, but the grid has {grid.size}; leave it out.")
-            return cls({"y": grid}, named=False)
+            return space
         if np.ndim(states) == 1 and len(states) and all(isinstance(s, str) for s in states):
             if len(set(states)) < len(states):
                 raise InputError(f"states is {states!r}; give each state a name of its own.")
@@ -235,9 +238,11 @@ class Space:
         return np.concatenate(parts)
 
     def _unknowns(self, name: str, values: Array) -> Array:
+        if not self.axes or values.shape[-1:] == (self.size,):
+            return values
         if self.grid:
             return self.grid.unknowns(name, values, finite=False)
-        if not self.axes or values.shape[-1:] not in self.layouts:
+        if values.shape[-1:] not in self.layouts:
             return values
         stops = list(accumulate(map(math.prod, self.layouts[values.shape[-1:]])))
         pairs = zip(self._grids, np.split(values, stops[:-1], axis=-1), strict=True)

@@ -44,6 +44,8 @@ def test_other_inputs_may_act_beside_an_inflow():
 def test_upwinding_is_the_same_beside_fourier_derivatives(points):
     grid = Grid((0, 1), points=points, boundary="periodic")
     y = np.random.default_rng(0).normal(size=points)
-    model = Library(["y*y_x", "y_xx"], grid=grid, order="spectral", upwind={"y*y_x": -1}).model([-1, 0])
+    model = Library(["y*y_x", "y_xx"], grid=grid, order="spectral", upwind={"y*y_x": -1}).model(
+        [-1, 0]
+    )
     expected = -y * points * np.where(y > 0, y - np.roll(y, 1), np.roll(y, -1) - y)
     np.testing.assert_allclose([model.f(y), model.A(y) @ y], [expected] * 2, atol=1e-9)

@@ -66,7 +66,7 @@ def test_the_declared_sign_dissipates(name):
     library = Library([name], grid=Grid((0, 1), (0, 1), points=6, boundary="periodic"))
     A = library.model([1]).A(np.zeros(36)).toarray()
     rates = np.linalg.eigvalsh(A + A.T).round(6)
-    assert library.terms[0].dissipation == -np.sign(rates[0]) - np.sign(rates[-1])
+    assert library.terms[0].dissipation == int(rates[0] < 0) - int(rates[-1] > 0)
 
 
 @pytest.mark.parametrize("length", [1e-3, 1e3])

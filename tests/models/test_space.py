@@ -54,7 +54,11 @@ def test_fields_keep_their_own_ends():
 
 @pytest.mark.parametrize(
     "space",
-    [MIXED, SWING, Space.of(None, Grid((0, 1), (0, 1), points=6, boundary=("periodic", "dirichlet")))],
+    [
+        MIXED,
+        SWING,
+        Space.of(None, Grid((0, 1), (0, 1), points=6, boundary=("periodic", "dirichlet"))),
+    ],
 )
 @pytest.mark.parametrize("degree", [1, 3])
 def test_a_refined_space_contains_the_coarse_one(space, degree):
