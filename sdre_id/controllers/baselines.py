@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import checks
-from ..checks import Array, Matrix
-from ..optimal import SteadyState
+from ..checks import Array
 from ..problems import Problem
+from .design import LQRDesign, SDREDesign
+from .objective import Objective
 from .sdre import SDREController
 
 
@@ -20,20 +21,8 @@ class LQRController(SDREController):
 
     name = "LQR"
 
-    def reset(self, keep_model: bool = False) -> None:
-        super().reset()
-        self._law: tuple[Matrix, Array, Array] | None = None
-        self._around: SteadyState | None = None
-
-    def _retune(self, name: str, value: Any) -> None:
-        super()._retune(name, value)
-        self._law = None
-
-    def _linear_law(self, x: Array, steady: SteadyState | None) -> tuple[Matrix, Array, Array]:
-        if self._law is None or steady is not self._around:
-            A, B, rest = self._linearised()
-            self._law, self._around = (A, B, self._solve(A, B, rest)), steady
-        return self._law
+    def _design(self, law: str, solver: Any, objective: Objective) -> SDREDesign:
+        return LQRDesign(law, solver, objective)
 
 
 class NoControl:
@@ -52,6 +41,6 @@ class NoControl:
     def reset(self, keep_model: bool = False) -> None:
         """Do nothing, since there is no memory."""
 
-    def step(self, x: ArrayLike, t: float | None = None, applied: ArrayLike | None = None) -> Array:
+    def step(self, x: ArrayLike, t: Any = None, applied: ArrayLike | None = None) -> Array:
         """Return zeros, shape (m,)."""
         return np.zeros(self.inputs)

@@ -11,11 +11,18 @@ from .. import checks
 from ..checks import Array, Matrix
 from ..errors import InputError, RiccatiError
 from ..integrators import accurate_step, implicit_euler
-from ..linalg import factorize, single_thread
+from ..linalg import single_thread, solve_closed_loop
 from ..models import Model
 from ..plants import Sensor
 from ..problems import Problem
 from ..riccati import GainSolver, input_weight, state_weight
+from .tuning import AVERAGED_SAMPLES
+
+FOR_EVER = 1e9
+"""Samples after which every transient is taken to have decayed."""
+
+SAME_SENSOR = 1e-6
+"""The relative singular value of CPCᵀ below which sensors repeat each other."""
 
 
 class SDREObserver:
@@ -48,7 +55,7 @@ class SDREObserver:
         model: Model,
         C: ArrayLike,
         *,
-        dt: float,
+        dt: Any,
         W: Any = None,
         V: Any = None,
         x0: ArrayLike | None = None,
@@ -57,21 +64,17 @@ class SDREObserver:
     ) -> None:
         if not isinstance(model, Model):
             raise InputError(f"model is {model!r}; pass a Model, such as library.model(mu, B).")
-        C = np.atleast_2d(checks.array("C", C))
-        if model.grid is not None:
-            C = np.atleast_2d(model.grid.unknowns("C", C))
-        self.C = checks.array("C", C, (None, model.states))
+        self.C = model.space.output_matrix(C)
         if not self.C.any():
             raise InputError("C is zero, so nothing is measured; pass one row for each sensor.")
         q, n = self.C.shape
-        self.model, self.dt = model.sized(n), checks.positive("dt", dt)
-        if W is None:
-            W = 1 if model.grid is None else 1 / model.grid.weights
-        self.W = state_weight(W, n, name="W")
-        self.V = input_weight((10 * self.dt) ** 2 if V is None else V, q, name="V")
-        self.x0 = None if x0 is None else self.model.field(x0, "x0")
+        self.model, self.dt = model.sized(n), checks.duration("dt", dt)
+        space = self.model.space
+        self.W = state_weight(1 / space.weights if W is None else space.weight(W, "W"), n, name="W")
+        self.V = input_weight((AVERAGED_SAMPLES * self.dt) ** 2 if V is None else V, q, name="V")
+        self.x0 = None if x0 is None else space.initial(x0, "x0")
         if prediction is None:
-            prediction = "accurate" if model.grid is None else "implicit Euler"
+            prediction = "implicit Euler" if space.axes else "accurate"
         self.prediction = checks.choice("prediction", prediction, ("accurate", "implicit Euler"))
         self.solver = GainSolver(solver)
         self.reset()
@@ -98,7 +101,7 @@ class SDREObserver:
         self.gain: Array | None = None
         self.events: list[str] = []
 
-    def update(self, y: ArrayLike, u: ArrayLike | None = None, *, dt: float | None = None) -> Array:
+    def update(self, y: ArrayLike, u: ArrayLike | None = None, *, dt: Any = None) -> Array:
         """Return the estimate, shape (n,), after the measurement y, shape (q,).
 
         `u`, shape (m,), is the input held since the last sample; None means zero. `dt` is the time
@@ -110,10 +113,10 @@ class SDREObserver:
         elif self.x0 is not None:
             self.estimate = self.correct(self.x0, y)
         else:
-            self.estimate = self._explain(y)
+            self.estimate = self._first_estimate(y)
         return self.estimate.copy()
 
-    def _explain(self, y: Array) -> Array:
+    def _first_estimate(self, y: Array) -> Array:
         """Return a state with C x = y: the smallest for an ODE, and a smooth one on a grid.
 
         A constant term c, such as the air's temperature in kelvin, holds the system far from the
@@ -121,7 +124,7 @@ class SDREObserver:
         """
         C, c = self.C, self.model.c
         driven = c is not None and c.any()
-        if self.model.grid is None:
+        if not self.model.space.axes:
             x = np.linalg.lstsq(C, y)[0]
             A, B = self.model.matrices(x)
             self._gain(A)
@@ -134,15 +137,13 @@ class SDREObserver:
         level = np.linalg.lstsq(C.sum(axis=1, keepdims=True), y)[0] if driven else 0
         A = self.model.matrices(x + level)[0]
         L = self._gain(A)
-        if driven:  # A x + c + L (y − C x) = 0, where a slight leak lets A have an integrator
+        if driven:  # A x + c + L (y − C x) = 0, as the end of one very long implicit step
             assert c is not None
-            solved = -factorize(A, 1e-9 / self.dt).solve(np.column_stack([c, L]))
-            free, G = solved[:, 0], solved[:, 1:]
-            x = free + G @ np.linalg.solve(np.eye(len(y)) + C @ G, y - C @ free)
+            x = solve_closed_loop(A, L, C, FOR_EVER * self.dt * (c + L @ y), FOR_EVER * self.dt)
         # The smallest profile is a spike at each sensor. PCᵀ(CPCᵀ)⁻¹y interpolates between them.
-        return x + L @ np.linalg.lstsq(C @ L, y - C @ x, rcond=1e-6)[0]
+        return x + L @ np.linalg.lstsq(C @ L, y - C @ x, rcond=SAME_SENSOR)[0]
 
-    def predict(self, x: ArrayLike, u: ArrayLike | None, *, dt: float | None = None) -> Array:
+    def predict(self, x: ArrayLike, u: ArrayLike | None, *, dt: Any = None) -> Array:
         """Return the model's next state, shape (n,), from x (n,) under u (m,) or None."""
         dt = self.dt if dt is None else dt
         if self.prediction == "accurate":
@@ -154,12 +155,11 @@ class SDREObserver:
 
         This is an implicit Euler step of the correction, so a high gain can't overshoot.
         """
-        x, y = self.model.state(x), checks.vector("The measurement y", y, len(self.C))
+        x, y = self.model.space.state(x), checks.vector("The measurement y", y, len(self.C))
         A = self.model.matrices(x)[0]
         with single_thread(len(x)):
-            # G = (I − dt A)⁻¹ dt L. The nudge avoids a round eigenvalue of A at 1 / dt.
-            G = -factorize(A, (1 + 1e-8) / self.dt).solve(self._gain(A))
-            return x + G @ np.linalg.solve(np.eye(len(y)) + self.C @ G, y - self.C @ x)
+            L = self._gain(A)
+            return x + solve_closed_loop(A, L, self.C, self.dt * L @ (y - self.C @ x), self.dt)
 
     def _gain(self, A: Matrix) -> Array:
         self.events = []

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,9 +11,8 @@ from .. import checks
 from ..checks import Array
 from ..errors import ConvergenceError, InputError, SdreIdError
 from ..linalg import single_thread
-from ..optimal import Policy, Shooting, Trajectory, open_limits
+from ..optimal import FAILED_TRIAL, Policy, Shooting, Trajectory, open_limits
 from ..optimal.adjoint import IMPLICIT_EULER, SECOND_ORDER
-from ..optimal.quadratic import FAILED_TRIAL
 from ..plants import AccuratePlant, ImplicitEulerPlant, SpectralPlant
 from ..problems import Problem
 from ..problems.problem import check_problem
@@ -22,6 +22,9 @@ from .sdre import SDREController
 
 OWN_STEPS = (ImplicitEulerPlant, AccuratePlant, SpectralPlant)
 """Plants that are a known equation without noise or memory, and so can be run many times."""
+
+CONVERGED = 1e-4
+"""The share of the cost that a last sweep may still promise in a converged optimum."""
 
 
 class OpenLoop:
@@ -54,12 +57,12 @@ class OpenLoop:
         self._steps = 0
         self.events: list[str] = []
 
-    def step(self, x: ArrayLike, t: float | None = None, applied: ArrayLike | None = None) -> Array:
+    def step(self, x: ArrayLike, t: Any = None, applied: ArrayLike | None = None) -> Array:
         """Return the next input, shape (m,), at the state x, shape (n,)."""
         k = self._steps
         if k == len(self.inputs):
             raise InputError(f"The optimum has {k} inputs, and all are used; call reset().")
-        x = self.states[k] if self._blind else self._model.state(x)
+        x = self.states[k] if self._blind else self._model.space.state(x)
         self._steps += 1
         unfinished = "The optimisation didn't converge, so a lower cost may be possible."
         self.events = [] if k or self.converged else [unfinished]
@@ -101,7 +104,7 @@ def open_loop_optimum(problem: Problem, *, rtol: float = 1e-6, sweeps: int = 200
                 "to improve on. Try wider limits, a smaller start or a smaller dt."
             )
         policy = shooting.descend(run, rtol, progress_bar(range(sweeps), "optimum", True))
-    return OpenLoop(problem, policy, policy.promise <= max(rtol, 1e-4) * policy.run.cost)
+    return OpenLoop(problem, policy, policy.promise <= max(rtol, CONVERGED) * policy.run.cost)
 
 
 def _first_guesses(problem: Problem, shooting: Shooting) -> Iterator[Trajectory]:

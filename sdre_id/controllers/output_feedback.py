@@ -1,16 +1,61 @@
 """State feedback on an observer's estimate."""
 
+import copy
+from dataclasses import dataclass, field
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import checks
 from ..checks import Array
 from ..errors import InputError
 from ..problems import Problem
+from .clock import Clock, Sample, check_same_dt
+from .estimators import Belief, Estimator
+from .feedback import Feedback
 from .observer import SDREObserver
+from .record import StepRecord
 from .sdre import SDREController
+
+
+class Observed(Estimator):
+    """The state from an `observer`, and the `model` that the controller knows."""
+
+    def __init__(self, model: Any, observer: SDREObserver) -> None:
+        super().__init__(model.sized(observer.C.shape[1]))
+        self.observer = observer
+
+    def update(self, sample: Sample, record: StepRecord) -> Belief:
+        record.estimate = self.observer.update(sample.y, sample.input, dt=sample.dt)
+        record.events += self.observer.events
+        return Belief(self.model, record.estimate)
+
+    def reset(self) -> None:
+        self.observer.reset()
+
+
+@dataclass
+class _OwnController:
+    """A user's controller behind an observer. It has no parts that the observer could join."""
+
+    controller: Any
+    clock: Clock
+    estimator: Observed
+    record: StepRecord = field(default_factory=StepRecord)
+
+    def step(self, y: ArrayLike, t: Any, applied: ArrayLike | None) -> Array:
+        sample, observed = self.clock.read(y, t, applied), StepRecord()
+        x = self.estimator.update(sample, observed).x
+        u = checks.vector("The controller's input", self.controller.step(x, t=sample.t))
+        own = StepRecord.of(self.controller)
+        events = [*observed.events, *own.events]
+        self.record = StepRecord(events, dict(own.diagnostics), estimate=x, target=own.target)
+        return self.clock.hold(u)
+
+    def reset(self) -> None:
+        for part in self.controller, self.clock, self.estimator:
+            part.reset()
+        self.record = StepRecord()
 
 
 class OutputFeedback:
@@ -19,9 +64,6 @@ class OutputFeedback:
     Args:
         controller: A controller with a known model, of n states and m inputs.
         observer: An `SDREObserver` of the same states, from q outputs.
-
-    Attributes:
-        events, diagnostics: What both parts reported about the latest step.
     """
 
     def __init__(self, controller: Any, observer: SDREObserver) -> None:
@@ -35,13 +77,17 @@ class OutputFeedback:
                 "controller learns, and from estimates it would only learn the observer's own "
                 "model; pass an SDREController, or measure the whole state."
             )
-        if not np.isclose(dt := getattr(controller, "dt", observer.dt), observer.dt, 1e-9, 0):
-            raise InputError(
-                f"The controller's dt is {dt:g} and the observer's is {observer.dt:g}; pass the "
-                "same to both."
-            )
+        check_same_dt(controller, observer.dt, "observer", "pass the same to both")
         self.controller, self.observer, self.dt = controller, observer, observer.dt
         self.name = f"{getattr(controller, 'name', type(controller).__name__)} with observer"
+        self._loop: Feedback | _OwnController
+        if isinstance(controller, Feedback):
+            self._loop = copy.copy(controller)  # the same parts, but for the estimator
+            self._loop.estimator = Observed(controller.model, observer)
+            self._loop.record = StepRecord()
+        else:
+            estimator = Observed(observer.model, observer)
+            self._loop = _OwnController(controller, Clock(self.dt), estimator)
         self.reset()
 
     @classmethod
@@ -64,33 +110,32 @@ class OutputFeedback:
     def target(self, value: ArrayLike | None) -> None:
         self.controller.target = value
 
+    @property
+    def record(self) -> StepRecord:
+        """What the observer and the controller reported about the latest step."""
+        return self._loop.record
+
+    @property
+    def events(self) -> list[str]:
+        """The record's sentences."""
+        return self.record.events
+
+    @property
+    def diagnostics(self) -> dict[str, float]:
+        """The record's numbers."""
+        return self.record.diagnostics
+
     def reset(self, keep_model: bool = False) -> None:
         """Start a new episode."""
-        self.controller.reset()
-        self.observer.reset()
-        self.events: list[str] = []
-        self.diagnostics: dict[str, float] = {}
-        self._held: Array | None = None
-        self._time: float | None = None
+        self._loop.reset()
 
-    def step(self, y: ArrayLike, t: float | None = None, applied: ArrayLike | None = None) -> Array:
+    def step(self, y: ArrayLike, t: Any = None, applied: ArrayLike | None = None) -> Array:
         """Return the input, shape (m,), to hold after the measurement y, shape (q,).
 
         `t` is the sample's time, if samples are not dt apart or one was rejected. `applied`, shape
         (m,), is the input that really acted since the last call, if not the one returned then.
         """
-        t = None if t is None else checks.number("t", t)
-        elapsed = None if t is None or self._time is None else t - self._time
-        if elapsed is not None and elapsed <= 0:
-            raise InputError(
-                f"t is {t:g} after {self._time:g}; pass rising times, or call reset()."
-            )
-        x = self.observer.update(y, self._held if applied is None else applied, dt=elapsed)
-        self._time = t
-        self._held = np.array(self.controller.step(x, t=t))
-        self.events = self.observer.events + list(getattr(self.controller, "events", ()))
-        self.diagnostics = dict(getattr(self.controller, "diagnostics", {}))
-        return self._held.copy()
+        return self._loop.step(y, t, applied)
 
     def __repr__(self) -> str:
         return f"OutputFeedback({self.controller!r}, {self.observer!r})"

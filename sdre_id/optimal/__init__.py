@@ -5,9 +5,11 @@ from .cost import Cost
 from .limits import Limits, input_limits, open_limits
 from .linearisation import error_matrix
 from .predictive import Horizon, Plan
+from .quadratic import FAILED_TRIAL
 from .steady import SteadyState, steady_state
 
 __all__ = [
+    "FAILED_TRIAL",
     "Cost",
     "Horizon",
     "Limits",

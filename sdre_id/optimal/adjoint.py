@@ -22,6 +22,7 @@ from ..models import Model
 from .cost import Cost
 from .limits import Limits
 from .quadratic import FAILED_TRIAL, minimise_quadratic
+from .tuning import ACCEPTED, BASIS, FAIR_STEP, REGULARISATION_FACTOR, SLIGHT, STEP_LENGTHS
 
 Scheme = tuple[tuple[float, float, float], ...]
 """A time step from x as implicit Euler stages (a, γ, c), each at the fraction c of the step.
@@ -34,7 +35,11 @@ _GAMMA = 1 - math.sqrt(0.5)
 SECOND_ORDER: Scheme = ((0.0, _GAMMA, _GAMMA), (1 / _GAMMA - 1, _GAMMA, 1.0))
 """Alexander's L-stable method."""
 
-BASIS = 64
+BLOWN_UP = 1e100
+"""A cost beyond which a run is given up, well before its squares overflow."""
+
+ON_LIMIT = 1e-9
+"""The relative distance within which an input rests on a limit."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +94,7 @@ class Shooting:
             inputs[k] = law(k, states[k]).clip(*self.limits)
             states[k + 1] = self.advance(states[k], inputs[k])
             total += self.dt * self.cost(states[k + 1], inputs[k], self.target)
-            if not total < 1e100:
+            if not total < BLOWN_UP:
                 raise ConvergenceError("The model blew up.")
         return Trajectory(states, inputs, total)
 
@@ -104,8 +109,8 @@ class Shooting:
             Y = a * rate * solved
         return by_state, by_input
 
-    def sweep(self, run: Trajectory, damping: float = 0.0) -> Policy:
-        """Return the best law around a run, with R·`damping` more curvature in each input."""
+    def sweep(self, run: Trajectory, regularisation: float = 0.0) -> Policy:
+        """Return the best law around a run, with R·`regularisation` added to its curvature."""
         W, (T, m), (low, high) = self._basis(run), run.inputs.shape, self.limits
         r = W.shape[1]
         changes, gains, promise = np.zeros((T, m)), np.zeros((T, m, r)), 0.0
@@ -120,10 +125,10 @@ class Shooting:
             by_state, by_input = self.adjoint_step(x, u, x_next, both)
             A, B, S = by_state[:, 1:].T @ W, by_input[:, 1:].T, S + projected
             g, G = by_input[:, 0] + self.dt * from_input, B.T @ S @ A
-            H = 2 * self.dt * (1 + damping) * R + B.T @ S @ B
+            H = 2 * self.dt * (1 + regularisation) * R + B.T @ S @ B
             d = changes[k] = minimise_quadratic(H, g, np.eye(m), low - u, high - u)
             # An input that rests on a limit can't give feedback.
-            free = np.minimum(u + d - low, high - u - d) > 1e-9 * (np.abs(u) + np.abs(d))
+            free = np.minimum(u + d - low, high - u - d) > ON_LIMIT * (np.abs(u) + np.abs(d))
             K = gains[k]
             K[free] = np.linalg.solve(H[free][:, free], G[free])
             adjoint = by_state[:, 0] + W @ (d @ G)
@@ -135,15 +140,18 @@ class Shooting:
     def descend(self, run: Trajectory, rtol: float, iterations: Iterable[int]) -> Policy:
         """Improve a run until a sweep promises under `rtol` of its cost, or `iterations` end."""
         try:
-            policy, damping = self.sweep(run), 0.0
+            policy, regularisation = self.sweep(run), 0.0
             for _ in iterations:
                 if policy.promise <= rtol * run.cost:
                     break
                 run, alpha = self._line_search(policy)
-                damping = damping / 4 if alpha == 1 else damping if alpha > 0.3 else 1 + 4 * damping
-                policy = self.sweep(run, damping)
-            # Damping shrinks a promise, so the last one comes from a sweep without it.
-            return self.sweep(run) if damping > 0.1 else policy
+                if alpha == 1:
+                    regularisation /= REGULARISATION_FACTOR
+                elif alpha < FAIR_STEP:
+                    regularisation = 1 + REGULARISATION_FACTOR * regularisation
+                policy = self.sweep(run, regularisation)
+            # Regularisation shrinks a promise, so the last one comes from a sweep without it.
+            return self.sweep(run) if regularisation > SLIGHT else policy
         except np.linalg.LinAlgError:  # S overflows on a long run that the inputs can't stabilise
             (T, m), n = run.inputs.shape, run.states.shape[1]
             return Policy(run, np.zeros((T, m)), np.zeros((T, m, 0)), np.zeros((n, 0)), np.inf)
@@ -151,10 +159,10 @@ class Shooting:
     def _line_search(self, policy: Policy) -> tuple[Trajectory, float]:
         """Return a cheaper run and the α that gave it, or the policy's own run and 0."""
         run = policy.run
-        for alpha in (1, 0.5, 0.2, 0.05):
+        for alpha in STEP_LENGTHS:
             with contextlib.suppress(ConvergenceError, *FAILED_TRIAL):
                 trial = self.run(run.states[0], len(run.inputs), partial(policy, alpha=alpha))
-                if run.cost - trial.cost > 0.05 * alpha * policy.promise:
+                if run.cost - trial.cost > ACCEPTED * alpha * policy.promise:
                     return trial, alpha
         return run, 0.0
 

@@ -1,15 +1,11 @@
 """The running cost xᵀQx + uᵀRu."""
 
-import math
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from .. import checks
 from ..checks import Array, Matrix
-from ..models import Model
-from ..models.model import differences
+from ..models import Model, differences
 from ..riccati import input_weight, state_weight
 
 
@@ -22,10 +18,9 @@ class Cost:
 
     def __init__(self, model: Model, Q: Any, R: Any) -> None:
         assert model.states is not None
-        self._model, self._n, self._m = model, model.states, model.inputs
-        self._default = Q is None and model.grid is not None
-        if Q is None:
-            Q = 1.0 if model.grid is None else model.grid.weights
+        self._space, self._n, self._m = model.space, model.states, model.inputs
+        self._default = Q is None and bool(model.space.axes)
+        Q = model.space.weights if Q is None else Q
         self.Q = Q if callable(Q) else self._state_weight(Q, "Q")
         self.R = R if callable(R) else input_weight(R, self._m)
 
@@ -53,14 +48,7 @@ class Cost:
         return f"Q = {_describe(self.Q)}{default}, R = {_describe(self.R)}"
 
     def _state_weight(self, Q: Any, name: str) -> Matrix:
-        grid = self._model.grid
-        if grid is not None and not np.isscalar(Q):
-            Q = Q if sparse.issparse(Q) else checks.array(name, Q)
-            points = math.prod(axis.points for axis in grid.axes)
-            if points > self._n and Q.shape in ((points,), (points, points)):  # with Dirichlet ends
-                free = grid.unknowns(name, np.arange(points)).astype(int)
-                Q = Q[free] if Q.ndim == 1 else checks.square(name, Q)[np.ix_(free, free)]
-        return state_weight(Q, self._n, name=name)
+        return state_weight(self._space.weight(Q, name), self._n, name=name)
 
 
 def _describe(weight: Any) -> str:

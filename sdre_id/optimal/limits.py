@@ -30,7 +30,7 @@ def input_limits(limits: Any, inputs: int) -> Limits | None:
         raise InputError(f"limits is {limits!r}; {form}.")
     low, high = (np.broadcast_to(bound, inputs).copy() for bound in bounds)
     if not ((low <= high) & (low < np.inf) & (high > -np.inf)).all():
-        raise InputError(f"limits is {limits!r}; {form}, with low ≤ high.")
+        raise InputError(f"limits is {limits!r}; {form}, with low <= high.")
     if inputs == 2 and _could_be_ranges(limits):
         raise InputError(
             f"limits is {limits!r}, which may also be one range for each input; {form}, as NumPy "

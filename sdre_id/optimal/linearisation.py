@@ -6,6 +6,13 @@ from ..checks import Array, Matrix
 from ..linalg import factorize
 from ..models import Model
 
+ONE_POINT = 1e-4
+"""The relative distance from x_s within which the second Gauss point adds less than 1e-8."""
+
+KRYLOV_BLOCKS = 8
+SLOW, NEUTRAL = 1e-3, 1e-6
+"""Growth rates per step: where the Krylov space is most accurate, and what counts as no growth."""
+
 
 def error_matrix(model: Model, x: Array, x_s: Array, u_s: Array) -> Matrix:
     """Return Ã, shape (n, n), with e' = Ã e + B(x) (u − u_s) for the error e = x − x_s.
@@ -14,7 +21,7 @@ def error_matrix(model: Model, x: Array, x_s: Array, u_s: Array) -> Matrix:
     polynomials up to the fourth degree; close to x_s one point is as good.
     """
     middle, half = (x + x_s) / 2, (x - x_s) / (2 * np.sqrt(3))
-    if np.abs(half).max() <= 1e-4 * np.abs(x_s).max():
+    if np.abs(half).max() <= ONE_POINT * np.abs(x_s).max():
         return model.jacobian(middle, u_s)
     return (model.jacobian(middle - half, u_s) + model.jacobian(middle + half, u_s)) / 2
 
@@ -24,8 +31,7 @@ def is_unstable(J: Matrix, B: Array, dt: float) -> bool:
 
     It looks at J on a small rational Krylov space of B, which holds the slowest of these modes.
     """
-    slow = 1e-3 / dt
-    factors, basis = factorize(J, slow), np.linalg.qr(B)[0]
-    for _ in range(8):
+    factors, basis = factorize(J, SLOW / dt), np.linalg.qr(B)[0]
+    for _ in range(KRYLOV_BLOCKS):
         basis = np.linalg.qr(np.hstack([basis, factors.solve(basis[:, -B.shape[1] :])]))[0]
-    return bool(np.linalg.eigvals(basis.T @ (J @ basis)).real.max() > 1e-3 * slow)
+    return bool(np.linalg.eigvals(basis.T @ (J @ basis)).real.max() > NEUTRAL / dt)

@@ -18,16 +18,15 @@ from typing import Any
 import numpy as np
 
 from ..checks import Array, Matrix
-from ..linalg import factorize
+from ..linalg import factorize, solve_closed_loop
 from ..models import Model
 from .limits import Limits
 from .quadratic import minimise_quadratic
 from .steady import SteadyState
+from .tuning import BLOCKS, CONTRACTION, PLAN_ITERATIONS, PLAN_TOLERANCE
 
-BLOCKS = 8
-ITERATIONS = 10
-TOLERANCE = 0.1
-"""A plan has settled when a step moves its states by this fraction of their error."""
+NEGLIGIBLE = 1e-6
+"""The relative eigenvalue of a Gram matrix below which its direction is left out."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ def _lengths(steps: float) -> Array:
     """Return blocks that start with one step, and grow by a fixed factor to about `steps`."""
     count = int(min(BLOCKS, max(steps, 1)))
     powers, factor = np.arange(count), 1.0
-    for _ in range(4):
+    for _ in range(4):  # a fixed-point iteration, which needn't be accurate
         factor *= (steps / (factor**powers).sum()) ** (1 / count)
     return factor**powers
 
@@ -81,12 +80,16 @@ class Horizon:
         model, steady, lengths = self.model, self.steady, _lengths(steps)
         states, inputs = [], []
         for s in lengths:
-            sides = np.column_stack([model.f(x, steady.u), model.B(x)])
-            moves = -factorize(model.jacobian(x, steady.u), 2 / (s + 1) / self.dt).solve(sides)
-            idle, effect = x + moves[:, 0], moves[:, 1:]
-            v = np.linalg.solve(np.eye(len(self.K)) + self.K @ effect, self.K @ (steady.x - idle))
-            inputs.append((steady.u + v).clip(*self.limits))
-            states.append(idle + effect @ (inputs[-1] - steady.u))
+            J, B, h, e = (
+                model.jacobian(x, steady.u),
+                model.B(x),
+                (s + 1) / 2 * self.dt,
+                x - steady.x,
+            )
+            f = model.f(x, steady.u)
+            mean = e + solve_closed_loop(J, B, self.K, h * (f - B @ (self.K @ e)), h)
+            inputs.append((steady.u - self.K @ mean).clip(*self.limits))
+            states.append(x - factorize(J, 1 / h).solve(f + B @ (inputs[-1] - steady.u)))
             x = x + (states[-1] - x) * 2 * s / (s + 1)
         return Plan(lengths, np.array(states), np.array(inputs))
 
@@ -97,15 +100,17 @@ class Horizon:
         guess. Raises `numpy.linalg.LinAlgError` if the steps don't settle.
         """
         fraction, last = 1.0, np.inf
-        for _ in range(ITERATIONS):
+        for _ in range(PLAN_ITERATIONS):
             better = self._step(x, plan)
             moved = np.abs(better.states - plan.states).max()
             error = max(np.abs(x - self.steady.x).max(), np.abs(plan.states - self.steady.x).max())
-            if moved <= TOLERANCE * error:
+            if moved <= PLAN_TOLERANCE * error:
                 return better
             if not moved < np.inf:
                 break
-            fraction = min(1.0, error / moved, 1.0 if moved < 0.9 * last else fraction / 2) or 1.0
+            fraction = (
+                min(1.0, error / moved, 1.0 if moved < CONTRACTION * last else fraction / 2) or 1.0
+            )
             states = plan.states + fraction * (better.states - plan.states)
             inputs = plan.inputs + fraction * (better.inputs - plan.inputs)
             plan, last = Plan(plan.lengths, states, inputs), moved
@@ -155,8 +160,8 @@ def _quadratic_form(P: Any, X: Array) -> Array:
         return X.T @ (P @ X)
     # Each product with an operator costs a gain, and little of X outlasts a stiff horizon.
     gram = X.T @ X
-    sizes = np.sqrt(gram.diagonal()) + 1e-300
+    sizes = np.sqrt(gram.diagonal()) + np.finfo(float).tiny
     values, vectors = np.linalg.eigh(gram / sizes / sizes[:, None])
-    vectors = vectors[:, values >= 1e-6 * values[-1]]
+    vectors = vectors[:, values >= NEGLIGIBLE * values[-1]]
     basis, mixing = X @ (vectors / sizes[:, None]), vectors.T * sizes
     return mixing.T @ (basis.T @ (P @ basis)) @ mixing

@@ -9,6 +9,13 @@ from ..checks import Array
 FAILED_TRIAL = (np.linalg.LinAlgError, ArithmeticError, ValueError)
 """What a search may meet on its way. A user's model is entitled to fail at a wild trial state."""
 
+EMPTY_ROW, INFEASIBLE, OFF_CONSTRAINT = 1e-14, 1e-13, 1e-10
+"""Relative sizes that rounding can't tell from zero: of a constraint's normal, of the residual that
+proves feasibility, and of the answer's distance from an active constraint."""
+
+PASSES = 30
+"""The most iterations of non-negative least squares, for each constraint."""
+
 
 def minimise_quadratic(H: Array, g: Array, C: Array, low: Array, high: Array) -> Array:
     """Return the w, shape (k,), that minimises ½ wᵀHw + gᵀw subject to low ≤ Cw ≤ high.
@@ -32,23 +39,24 @@ def minimise_quadratic(H: Array, g: Array, C: Array, low: Array, high: Array) ->
     system = np.vstack([np.hstack([normals, -normals]), shortfall])[:, bounded]
     # Unit normals and a largest distance of 1 keep y near 1, whatever the problem's units.
     lengths = np.linalg.norm(system[:-1], axis=0)
-    system /= np.maximum(lengths, 1e-14 * lengths.max() + 1e-300)
+    system /= np.maximum(lengths, EMPTY_ROW * lengths.max() + np.finfo(float).tiny)
     distance = system[-1].max()
     system[-1] /= distance
     last = np.zeros(len(system))
     last[-1] = 1
     try:
-        multipliers = nnls(system, last, maxiter=30 * len(system.T))[0]
+        multipliers = nnls(system, last, maxiter=PASSES * len(system.T))[0]
     except (RuntimeError, ValueError) as error:
         raise np.linalg.LinAlgError("The constraints are degenerate.") from error
     residual = system @ multipliers - last
-    if not -residual[-1] > 1e-13:
+    if not -residual[-1] > INFEASIBLE:
         raise np.linalg.LinAlgError("The constraints contradict each other.")
     y = -distance * residual[:-1] / residual[-1]
     w = free + lapack.dtrtrs(L, y, lower=True, trans=1)[0]
     # If the unconstrained answer is far away, that sum cancels. Put w back on its constraints.
     active = np.flatnonzero(bounded)[multipliers > 0]
     rows, bounds = C[active % len(C)], np.concatenate([low, high])[active]
-    if np.abs(gap := bounds - rows @ w).max() > 1e-10 * (np.abs(w).max() + np.abs(bounds).max()):
+    gap = bounds - rows @ w
+    if np.abs(gap).max() > OFF_CONSTRAINT * (np.abs(w).max() + np.abs(bounds).max()):
         w += np.linalg.lstsq(rows, gap)[0]
     return w

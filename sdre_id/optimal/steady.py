@@ -15,19 +15,22 @@ from ..models import Model
 from .limits import Limits, narrowed
 from .linearisation import is_unstable
 from .quadratic import FAILED_TRIAL, minimise_quadratic
+from .tuning import HELD, LEAST_SECANT, MISSED, RESERVE, STEADY_ITERATIONS
 
-HELD, MISSED = 3e-3, 1e-2
-"""A target counts as held up to the first relative miss, and as out of reach from the second.
+TOLERANCE, ROUNDING_FLOOR = 1e-9, 1e-6
+"""The relative step at which the search ends, and up to which rounding may stall it."""
 
-In between, the answer moves from the closest steady state to the cheapest. A jump would make the
-input chatter while an estimated model is near the border.
-"""
+INTEGRATOR = 1e7
+"""A mode that takes more steps than this to decay or grow is treated as an integrator."""
 
-RESERVE = 0.05
-"""The share of each input's range that an unstable cheapest steady state leaves for feedback."""
-
-ITERATIONS = 40
 DENSE_UP_TO = 400
+"""States up to which a singular Jacobian gets a dense QR factorisation."""
+
+TIE_BREAK = 1e-10
+"""The relative weight of R that picks the cheapest among inputs that come equally close."""
+
+EPS = 1e-14
+"""A small multiple of the rounding unit."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ def steady_state(
     limits: Limits,
     dt: float,
     start: SteadyState | None = None,
-    tolerance: float = 1e-9,
+    tolerance: float = TOLERANCE,
     present: Array | None = None,
 ) -> SteadyState:
     """Return the steady state to steer to, for a target of shape (n,).
@@ -101,7 +104,7 @@ def _iterate(
     n, (low, high) = len(target), limits
     point, target_size = np.concatenate([start.x, start.u]), np.sqrt(target @ (Q @ target))
     last, fraction = None, 1.0
-    for _ in range(ITERATIONS):
+    for _ in range(STEADY_ITERATIONS):
         x, u = point[:n], point[n:]
         onto, along = _tangent(model.jacobian(x, u), model.B(x), model.f(x, u), dt)
         choice, miss = _choose(point + onto, along, target, target_size, Q, R, limits)
@@ -109,15 +112,15 @@ def _iterate(
         size, scale = np.abs(step[:n]).max(), max(np.abs(x).max(), np.abs(target).max())
         # B u enters linearly, so a step that hardly moves x also settles u. On a very fine grid
         # the steps stop shrinking earlier, at the level of rounding.
-        stalled = last is not None and size <= 1e-6 * scale and size >= np.abs(last[:n]).max()
-        if size <= tolerance * scale or stalled or size <= 1e-13 * dt * np.abs(step).max():
+        stalled = last is not None and np.abs(last[:n]).max() <= size <= ROUNDING_FLOOR * scale
+        if size <= tolerance * scale or stalled or size <= 10 * EPS * dt * np.abs(step).max():
             point = point + step
             return SteadyState(point[:n], point[n:].clip(low, high), miss)
         if last is not None:
             # Far targets make Gauss-Newton overshoot; a secant through two steps damps that.
             change = (last - step)[:n]
             secant = fraction * (last[:n] @ change) / (change @ change)
-            fraction = min(1.0, max(secant, 0.1 * fraction)) if secant > 0 else 1.0
+            fraction = min(1.0, max(secant, LEAST_SECANT * fraction)) if secant > 0 else 1.0
         # A linearisation says little about states much farther away than its own size.
         fraction = min(fraction, scale / size) if scale else fraction
         point, last = point + fraction * step, step
@@ -130,7 +133,7 @@ def _tangent(J: Matrix, B: Array, f: Array, dt: float) -> tuple[Array, Array]:
     sides = np.column_stack([f, B])
     try:
         solved = factorize(J).solve(sides)
-        regular = np.abs(solved).max() <= 1e7 * dt * np.abs(sides).max()
+        regular = np.abs(solved).max() <= INTEGRATOR * dt * np.abs(sides).max()
     except np.linalg.LinAlgError:
         regular = False
     if not regular and n <= DENSE_UP_TO:
@@ -139,7 +142,8 @@ def _tangent(J: Matrix, B: Array, f: Array, dt: float) -> tuple[Array, Array]:
         return -orthogonal[:, :n] @ np.linalg.solve(triangle[:n].T, f), orthogonal[:, n:]
     if not regular:
         # A slight leak in each integrator changes the steps, but not where f vanishes.
-        solved = factorize(J, -max(1e-8 / dt, 1e-14 * np.abs(J.diagonal()).max())).solve(sides)
+        leak = max(1 / (10 * INTEGRATOR * dt), EPS * np.abs(J.diagonal()).max())
+        solved = factorize(J, -leak).solve(sides)
     along = np.linalg.qr(np.vstack([-solved[:, 1:], np.eye(m)]))[0]
     onto = np.concatenate([-solved[:, 0], np.zeros(m)])
     return onto - along @ (onto @ along), along
@@ -162,8 +166,7 @@ def _choose(
         return w, np.sqrt(abs((states @ ones) @ (weighted @ ones)))
 
     cheapest, far = best(1.0)
-    # A trace of R picks the cheapest among the inputs that come equally close.
-    closest, near = best(min(1.0, 1e-10 * H.trace() / H_u.trace()) or 1.0)
+    closest, near = best(min(1.0, TIE_BREAK * H.trace() / H_u.trace()) or 1.0)
     miss = near / max(size, far) if near else 0.0
     share = min(max((miss - HELD) / (MISSED - HELD), 0.0), 1.0)
     return closest + share * (cheapest - closest), float(miss)

@@ -10,6 +10,7 @@ import numpy as np
 from .. import checks
 from ..checks import Array
 from ..controllers import NoControl, SDREController
+from ..controllers.clock import check_same_dt
 from ..errors import InputError, SimulationError
 from ..linalg import single_thread
 from ..problems import Problem
@@ -91,11 +92,7 @@ def _start(problem: Problem, controller: Any, keep_model: bool) -> None:
             f"controller is {controller!r}; pass an object with a method step(x), such as "
             "SDREController.from_problem(problem)."
         )
-    if not np.isclose(dt := getattr(controller, "dt", problem.dt), problem.dt, 1e-9, 0):
-        raise InputError(
-            f"The controller's dt is {dt:g} and the problem's is {problem.dt:g}; make the "
-            "controller from this problem."
-        )
+    check_same_dt(controller, problem.dt, "problem", "make the controller from this problem")
     C = getattr(problem.sensor, "C", None)
     if isinstance(controller, SDREController) and C is not None and len(C) < len(problem.x0):
         raise InputError(
@@ -123,4 +120,4 @@ def _next_state(problem: Problem, x: Array, u: Array, bound: float) -> Array:
             f"The plant diverged: its state reached {size:.3g}. Check the plant and the model, "
             "or try a smaller dt, a smaller start or wider limits."
         )
-    return problem.model.state(x_next, "The plant's state")
+    return problem.model.space.state(x_next, "The plant's state")

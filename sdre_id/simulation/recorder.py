@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..checks import Array
+from ..controllers import StepRecord
 from ..problems import Problem
 from .result import Result
 
@@ -22,28 +23,28 @@ class Recorder:
         self.events: list[tuple[int, str]] = []
         self.diagnostics: dict[str, Array] = defaultdict(lambda: np.full(problem.steps, np.nan))
         self.terms: list[str] = []
+        self.record = StepRecord()
 
     def decision(self) -> None:
         """Note what the controller reported. It counts even if the plant then fails."""
-        self.events += [(self.steps, text) for text in getattr(self.controller, "events", ())]
-        for name, value in getattr(self.controller, "diagnostics", {}).items():
+        self.record = record = StepRecord.of(self.controller)
+        self.events += [(self.steps, text) for text in record.events]
+        for name, value in record.diagnostics.items():
             self.diagnostics[name][self.steps] = value
 
     def step(self, seen: Array, u: Array, x_next: Array, seconds: float) -> None:
         """Note that the controller saw `seen`, and that u then led to `x_next`."""
-        problem, controller = self.problem, self.controller
-        target = getattr(controller, "target", None)
-        if target is None:
-            target = problem.target
+        problem, record = self.problem, self.record
+        target = problem.target if record.target is None else record.target
         row = {
             "inputs": u,
             "step_costs": problem.dt * problem.cost(x_next, u, target),
             "step_seconds": seconds,
             "measurements": None if problem.sensor is None else seen,
-            "estimates": getattr(controller, "estimate", None),
+            "estimates": record.estimate,
             "targets": target,
         }
-        if (posterior := getattr(controller, "posterior", None)) is not None:
+        if (posterior := record.posterior) is not None:
             self.terms = list(posterior.names)
             row |= {"means": posterior.mean, "stds": posterior.std}
         for name, value in row.items():
@@ -68,7 +69,7 @@ class Recorder:
             controller=str(getattr(self.controller, "name", type(self.controller).__name__)),
             times=times,
             states=self.states[: T + 1],
-            nodes=[axis.nodes for axis in problem.grid.axes] if problem.grid else [],
+            nodes=[axis.nodes for axis in problem.model.space.axes],
             terms=self.terms,
             true_coefficients=self._truth(times[:-1]),
             events=self.events,

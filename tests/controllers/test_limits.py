@@ -15,7 +15,7 @@ from sdre_id import (
     simulate,
 )
 from sdre_id.controllers import LQRController, OnlineRLController, SDREController
-from sdre_id.controllers.saturation import NO_PLAN, TOO_TIGHT
+from sdre_id.controllers.planner import NO_PLAN, TOO_TIGHT
 from sdre_id.optimal import Horizon
 
 KINDS = [SDREController, LQRController, OnlineRLController]
@@ -121,7 +121,7 @@ def test_a_controller_restored_at_its_limits_continues_the_same(kind, tmp_path):
     ("options", "message"),
     [
         ({"limits": [(-1, 1), (-2, 2)]}, "ambiguous"),
-        ({"limits": (1, -1)}, "low ≤ high"),
+        ({"limits": (1, -1)}, "low <= high"),
         ({"limits": (np.nan, 1)}, "limits"),
         ({"limits": 1}, r"\(low, high\)"),
         ({"limits": ([-1] * 3, 1)}, "one for each input"),

@@ -1,6 +1,10 @@
 """Controllers in a user's own loop."""
 
+from datetime import datetime, timedelta
+from functools import partial
+
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,8 +23,7 @@ from sdre_id import (
     problems,
     simulate,
 )
-from sdre_id.controllers.bootstrap import integrator_gain
-from sdre_id.controllers.laws import predicted_input
+from sdre_id.controllers.model_free import integrator_gain
 
 PROBLEM = problems.burgers(61)
 TRUTH = PROBLEM.model.coefficients
@@ -42,7 +45,8 @@ def test_the_predicted_law_is_its_formula(seed, singular, form):
     A[2, 2] = 4 if singular else 1
     K = lqr_gain(A, B, 1, 1)
     expected = -K @ np.linalg.solve(np.eye(5) - 0.25 * (A - B @ K), x)
-    np.testing.assert_allclose(predicted_input(form(A), B, K, x, 0.25), expected, 1e-5, 1e-6)
+    controller = SDREController(Model(form(A), B), R=1, dt=0.25, law="predicted")
+    np.testing.assert_allclose(controller.step(x), expected, 1e-5, 1e-6)
 
 
 @given(st.integers(0, 2**32))
@@ -79,6 +83,31 @@ def test_the_applied_input_and_the_true_times_are_what_is_learnt_from():
     np.testing.assert_allclose(controller.posterior.mean, TRUTH, atol=1e-4)
     with pytest.raises(SdreIdError, match="rising"):
         controller.step(x, t=0)
+
+
+@pytest.mark.parametrize(
+    "stamp",
+    [
+        lambda ms: np.datetime64("2026-03-29T00:59:59.900") + np.timedelta64(ms, "ms"),
+        lambda ms: np.timedelta64(1000 * ms, "us"),
+        lambda ms: datetime(2026, 1, 1) + timedelta(milliseconds=ms),
+        lambda ms: pd.Timestamp("2026-03-29 00:59:59.9", tz="UTC") + pd.Timedelta(milliseconds=ms),
+    ],
+)
+def test_dates_and_durations_are_seconds(stamp, tmp_path):
+    def inputs(time, dt):
+        make = partial(OnlineRLController.from_problem, PROBLEM, dt=dt, target=lambda t: t / 10)
+        controller, x, found = make(), PROBLEM.x0, []
+        for k in range(8):
+            if k == 4:  # the first date is part of what is saved
+                controller.save(tmp_path / "memory.npz")
+                controller = make().restore(tmp_path / "memory.npz")
+            found.append(controller.step(x, t=time(25 * k)))
+            x = PROBLEM.plant(x, found[-1])
+        return found
+
+    expected = inputs(lambda ms: ms / 1000, 0.025)
+    np.testing.assert_allclose(inputs(stamp, np.timedelta64(25, "ms")), expected, rtol=1e-9)
 
 
 def test_the_caller_may_reuse_its_arrays_and_include_the_ends():
@@ -156,7 +185,7 @@ def test_an_unstabilisable_known_model_is_refused():
 @pytest.mark.parametrize("form", [np.array, np.diag, sparse.diags_array])
 def test_q_may_include_the_dirichlet_ends(form):
     controller = SDREController.from_problem(PROBLEM, Q=form(np.arange(61.0)))
-    assert controller.cost.Q.diagonal().tolist() == list(range(1, 60))
+    assert controller.Q.diagonal().tolist() == list(range(1, 60))
 
 
 def test_the_printout_shows_the_weights_in_force():

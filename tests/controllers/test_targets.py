@@ -18,7 +18,7 @@ from sdre_id import (
     simulate,
 )
 from sdre_id.controllers import LQRController, OnlineRLController, SDREController
-from sdre_id.controllers.set_point import NEARLY, NO_STEADY_STATE, OUT_OF_REACH
+from sdre_id.controllers.reference import NEARLY, NO_STEADY_STATE, OUT_OF_REACH
 
 KINDS = [SDREController, LQRController, OnlineRLController]
 
@@ -123,6 +123,12 @@ def test_the_target_may_change_during_a_run(kind):
     np.testing.assert_allclose(x, run.states[-1], atol=1e-12)
 
 
+def test_a_function_of_time_may_give_one_number_on_a_grid():
+    problem = problems.heated_rod(21).replace(t_end=0.05)
+    run = simulate(problem, SDREController.from_problem(problem, target=lambda t: 300 + t))
+    np.testing.assert_allclose(run.targets, 300 + np.tile(run.times[:-1, None], 21))
+
+
 def test_a_users_term_on_a_fine_grid_stays_sparse():
     grid = problems.allen_cahn(30_001).grid  # a dense Jacobian would pass the memory limit
     library = Library(["y_xx", Term("cubic", A=lambda x: sparse.diags_array(x**2))], grid=grid)
@@ -138,7 +144,6 @@ def test_a_bad_target_is_named_and_the_old_one_stays():
     for bad, message in [
         ([1, 2], "target has shape"),
         (np.nan, "target is nan"),
-        (np.sin, "nodes"),
     ]:
         with pytest.raises(SdreIdError, match=message):
             controller.target = bad

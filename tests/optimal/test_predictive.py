@@ -10,7 +10,7 @@ from sdre_id.optimal import Horizon, SteadyState, input_limits, predictive
 @pytest.mark.parametrize("form", [np.array, aslinearoperator])
 @pytest.mark.parametrize("steps", [5, 30])
 def test_the_plan_minimises_its_stated_cost(steps, form, monkeypatch):
-    monkeypatch.setattr(predictive, "TOLERANCE", 1e-7)
+    monkeypatch.setattr(predictive, "PLAN_TOLERANCE", 1e-7)
     problem = problems.allen_cahn(11)
     model, x0, dt, Q, R = problem.model, 2 * problem.x0, 0.01, problem.Q, problem.R
     care = solve_care(model.A(x0), problem.B, Q, R)

@@ -1,0 +1,48 @@
+"""The weights and the input limits that a controller works to."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from .. import checks
+from ..checks import Array, Matrix
+from ..models import Model
+from ..optimal import Cost, Limits, input_limits
+from ..riccati import input_weight, state_weight
+from .estimators import Belief
+
+
+class Objective:
+    """The options `Q`, `R` and `limits`, checked against a model's size.
+
+    A model that is made of functions alone shows its size only at the first step. Until then,
+    `cost` is None.
+    """
+
+    def __init__(self, model: Model, **options: Any) -> None:
+        self.cost: Cost | None = None
+        self.limits: Limits | None = None
+        self.options: dict[str, Any] = {}
+        self.change(model, **options)
+
+    def change(self, model: Model, **options: Any) -> None:
+        """Put some options in force, or none of them if one is refused."""
+        given = self.options | {
+            k: v if callable(v) else copy.deepcopy(v) for k, v in options.items()
+        }
+        if model.states is not None:
+            cost = Cost(model.controlled(), given["Q"], given["R"])
+            self.cost, self.limits = cost, input_limits(given["limits"], model.inputs)
+        else:
+            for check, weight in (state_weight, given["Q"]), (input_weight, given["R"]):
+                if weight is not None and not callable(weight):
+                    check(weight, len(np.atleast_1d(checks.array("A weight", weight))))
+        self.options = given
+
+    def at(self, belief: Belief) -> tuple[Matrix, Array, Limits | None]:
+        """Return Q (n, n) and R (m, m) at the believed state, and the limits."""
+        if self.cost is None:
+            self.change(belief.model)
+        assert self.cost is not None
+        return *self.cost.at(belief.x), self.limits

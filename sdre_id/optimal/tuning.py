@@ -1,0 +1,38 @@
+"""The optimisers' constants that were chosen by trial, and not derived."""
+
+# Steady states
+
+HELD, MISSED = 3e-3, 1e-2
+"""A target counts as held up to the first relative miss, and as out of reach from the second.
+
+In between, the answer moves from the closest steady state to the cheapest. A jump would make the
+input chatter while an estimated model is near the border.
+"""
+
+RESERVE = 0.05
+"""The share of each input's range that an unstable cheapest steady state leaves for feedback."""
+
+STEADY_ITERATIONS = 40
+LEAST_SECANT = 0.1
+"""The factor by which a secant may shorten a Gauss-Newton step at most, against the last one."""
+
+# Plans at the limits
+
+BLOCKS, PLAN_ITERATIONS = 8, 10
+PLAN_TOLERANCE = 0.1
+"""A plan has settled when a step moves its states by this fraction of their error."""
+
+CONTRACTION = 0.9
+"""A Gauss-Newton step that is not below this multiple of the last one is halved."""
+
+# The open-loop optimum
+
+BASIS = 64
+"""The number of directions in which the curvature is kept."""
+
+STEP_LENGTHS, ACCEPTED = (1, 0.5, 0.2, 0.05), 0.05
+"""The line search's trials, and the share of the promised decrease that it accepts."""
+
+FAIR_STEP, REGULARISATION_FACTOR, SLIGHT = 0.3, 4, 0.1
+"""The regularisation falls by the factor after a full step, and rises after less than a fair one.
+Up to `SLIGHT` it hardly changes what a sweep promises."""
