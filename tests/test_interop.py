@@ -209,3 +209,9 @@ def test_a_sampled_system_counts_its_outputs(outputs):
     assert (block.noutputs, block.dt) == (outputs, 0.02)
     response = ct.input_output_response(block, 0.02 * np.arange(3), 0, [1, 0], squeeze=False)
     np.testing.assert_array_equal(response.outputs, [response.states[0]] * outputs)
+
+
+def test_a_stiff_plant_that_depends_on_time():
+    system = ct.nlsys(lambda t, x, u, params: np.cos(t) - 1e5 * (x - np.sin(t)), states=1, inputs=1)
+    plant = interop.plant(system, dt=1)
+    assert plant(plant([1], 0), 0) == pytest.approx(np.sin(2), rel=1e-7)

@@ -9,6 +9,7 @@ SciPy's `Radau` has only three stages, which makes oscillations slow, and no ban
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import Legendre
@@ -17,7 +18,8 @@ from ..checks import Array, Matrix
 from ..errors import ConvergenceError
 from ..linalg import Factors, factorize
 
-Rate = Callable[[float, Array], Array]
+Rate = Callable[[Any, Array], Array]
+"""f(t, y) for a time and a state (n,), or for k times and states (k, n)."""
 Jacobian = Callable[[float, Array], Matrix]
 
 STAGES = 7  # odd, so that D has a real eigenvalue. The order is 2s − 1
@@ -102,13 +104,11 @@ def _collocate(
             modes[i] = factors[i].solve(modes[i])
         return (_FROM_MODES @ modes).real
 
-    times = (t + h * _NODES).tolist()
     Z = correction(np.tile(-rate, (STAGES, 1)))
     allowed = tolerance(np.maximum(np.abs(y), np.abs(y + Z[-1])))
     last = np.inf
     for iteration in range(2, NEWTON_ITERATIONS + 1):
-        rates = [f(time, stage) for time, stage in zip(times, y + Z, strict=True)]
-        Z = Z + (update := correction(_D @ Z / h - rates))
+        Z = Z + (update := correction(_D @ Z / h - f(t + h * _NODES, y + Z)))
         change = np.abs(update / allowed).max()
         if change <= 1:
             return Z, allowed, iteration

@@ -60,7 +60,9 @@ class SystemPlant:
         state = checks.vector("The python-control system's state", x, system.nstates)
         held = checks.vector("The python-control system's input", u, system.ninputs)
 
-        def dynamics(elapsed: float, y: Array) -> Array:
+        def dynamics(elapsed: Any, y: Array) -> Array:
+            if y.ndim > 1:
+                return np.array(list(map(dynamics, elapsed, y)))
             return system.dynamics(t + elapsed, y.copy(), held.copy(), params)
 
         if not system.isdtime(strict=True):

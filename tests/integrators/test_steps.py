@@ -121,7 +121,9 @@ def test_robertson_s_reactions():
 def test_one_collocation_step_is_of_order_13():
     def error(h):
         J = np.array([[0.0, 1], [-1, 0]])
-        y = radau(lambda t, y: J @ y, lambda t, y: J, np.array([0.0, 1]), h, lambda size: size + 1)
+        y = radau(
+            lambda t, y: y @ J.T, lambda t, y: J, np.array([0.0, 1]), h, lambda size: size + 1
+        )
         return np.linalg.norm(y - [np.sin(h), np.cos(h)])
 
     assert np.log2(error(3) / error(1.5)) == pytest.approx(14, abs=0.3)
@@ -132,8 +134,8 @@ def test_a_stiff_system_follows_a_forcing_in_few_evaluations(rate):
     times = []
 
     def f(t, y):
-        times.append(t)
-        return np.cos(t) - rate * (y - np.sin(t))
+        times.extend(np.ravel(t))
+        return (np.cos(t) - rate * (y.T - np.sin(t))).T
 
     assert integrate(f, np.ones(1), 2, rtol=1e-8) == pytest.approx(np.sin(2), rel=1e-7)
     assert len(times) < 1000
