@@ -2,6 +2,7 @@
 
 import control as ct
 import numpy as np
+import pandas as pd
 import pytest
 
 from sdre_id import (
@@ -215,3 +216,12 @@ def test_a_stiff_plant_that_depends_on_time():
     system = ct.nlsys(lambda t, x, u, params: np.cos(t) - 1e5 * (x - np.sin(t)), states=1, inputs=1)
     plant = interop.plant(system, dt=1)
     assert plant(plant([1], 0), 0) == pytest.approx(np.sin(2), rel=1e-7)
+
+
+def test_states_and_sensors_are_read_by_the_systems_labels():
+    system = ct.ss(LINEAR, states=["angle", "speed"])
+    x0, plant = pd.Series({"speed": 0.0, "angle": 1.0}), interop.plant(system, dt=0.1)
+    assert plant(x0, 0).tolist() == plant([1, 0], 0).tolist()
+    sensor = Sensor(x0)
+    problem = Problem(interop.model(system), x0=x0, R=1, dt=0.1, t_end=1, sensor=sensor)
+    assert problem.x0.tolist() == [1, 0] and problem.sensor([3, 4]).tolist() == [3]

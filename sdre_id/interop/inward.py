@@ -13,7 +13,7 @@ from .. import checks
 from ..checks import Array
 from ..errors import InputError
 from ..integrators.accurate import integrate
-from ..models import FactorisedModel, Model
+from ..models import FactorisedModel, Model, Space
 
 
 class SystemPlant:
@@ -24,6 +24,7 @@ class SystemPlant:
 
     def __init__(self, system: Any, dt: float | None, params: Any, rtol: float) -> None:
         self.system, self.params = _checked(system, params)
+        self._states, self._inputs = _space(system.state_labels), _space(system.input_labels)
         self.rtol = checks.positive("rtol", rtol)
         self.dt = None if dt is None else checks.duration("dt", dt)
         self._period = None if system.dt is True else system.dt  # of a discrete system
@@ -57,8 +58,8 @@ class SystemPlant:
     def advance(self, t: float, x: ArrayLike, u: ArrayLike, params: Any) -> Array:
         """Return the state at t + dt, shape (n,), from x (n,) at t under u (m,). No clock moves."""
         system, dt = self.system, self._interval()
-        state = checks.vector("The python-control system's state", x, system.nstates)
-        held = checks.vector("The python-control system's input", u, system.ninputs)
+        state = self._states.state(x, "The python-control system's state")
+        held = self._inputs.state(u, "The python-control system's input")
 
         def dynamics(elapsed: Any, y: Array) -> Array:
             if y.ndim > 1:
@@ -109,8 +110,9 @@ def model(system: Any, *, params: Mapping[str, Any] | None = None) -> Model:
             f"The system is in discrete time (dt = {system.dt}); pass a continuous one as the "
             "model. A discrete one can be the plant."
         )
+    space = _space(system.state_labels)
     if isinstance(system, control.StateSpace):
-        return Model(system.A, system.B)
+        return Model(system.A, system.B, states=space)
     # Arbitrary values, away from the zeros and periods that equations usually have.
     x, u = np.linspace(0.3, 0.4, system.nstates), np.full(system.ninputs, 0.3)
     first, *later = (system.dynamics(t, x.copy(), u.copy(), params) for t in (0, 0.37, 71.3))
@@ -120,8 +122,13 @@ def model(system: Any, *, params: Mapping[str, Any] | None = None) -> Model:
             "depends on time can be the plant."
         )
     return FactorisedModel(
-        lambda x, u: system.dynamics(0, x, u, params), states=system.nstates, inputs=system.ninputs
+        lambda x, u: system.dynamics(0, x, u, params), states=space, inputs=system.ninputs
     )
+
+
+def _space(labels: list[str]) -> Space:
+    """Return the space of these signals. Default labels, such as x[0], are no names."""
+    return Space.of(len(labels) if labels[0].endswith("[0]") else labels)
 
 
 def _checked(system: Any, params: Any) -> tuple[Any, Any]:

@@ -1,11 +1,14 @@
 """What a controller gets to see of the state."""
 
+import copy
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import checks
 from ..checks import Array
 from ..errors import InputError
+from ..models import Space
 
 
 class Sensor:
@@ -19,10 +22,17 @@ class Sensor:
         self, C: ArrayLike | None = None, *, noise: ArrayLike = 0.0, seed: int = 0
     ) -> None:
         self.C = None if C is None else np.atleast_2d(checks.array("C", C))
+        self._given = copy.deepcopy(C)  # with any labels
         self.noise = checks.vector("noise", noise)
         checks.positive("noise", self.noise.min(initial=0), zero=True)
         self.seed = checks.count("seed", seed, 0)
         self.reset()
+
+    def on(self, space: Space) -> "Sensor":
+        """Return this sensor with C in the order of the states, if it has labels or the ends."""
+        if self.C is None or np.array_equal(C := space.output_matrix(self._given), self.C):
+            return self
+        return Sensor(C, noise=self.noise, seed=self.seed)
 
     def reset(self) -> None:
         """Start the same noise again."""

@@ -103,7 +103,8 @@ class Problem:
                 raise InputError(f"{key} is {value!r}; pass a function, or leave it out.")
         if hasattr(plant, "dynamics"):  # it is callable, but gives its frequency response
             raise InputError("plant is a python-control system; pass interop.plant(system).")
-        self.sensor, self.plant_is_given = sensor, plant is not None
+        self.sensor = sensor.on(self.model.space) if isinstance(sensor, Sensor) else sensor
+        self.plant_is_given = plant is not None
         if plant is None:
             plant = make_plant(self) if make_plant else ImplicitEulerPlant(self.model, self.dt)
         # A plant that isn't tied to a time step, such as `interop.plant`'s, takes the problem's.

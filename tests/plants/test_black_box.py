@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sdre_id import Grid, Library, Problem, SdreIdError, Source, Term, simulate
+from sdre_id import Grid, Library, Problem, SdreIdError, Source, Term, problems, simulate
 
 CASES = {
     "dirichlet": (Grid((0, 1), points=21), lambda x: np.sin(np.pi * x), 1),
@@ -67,3 +67,9 @@ def test_noise_has_its_size_and_follows_its_seed():
 def test_a_term_that_is_tied_to_its_grid_is_named():
     with pytest.raises(SdreIdError, match=r"'mine'.*refine=1"):
         heat(terms=[Term("mine", A=np.eye(19))]).black_box()
+
+
+def test_a_change_may_be_timed_by_a_duration():
+    changes = {np.timedelta64(20, "ms"): {"y": 5}}
+    plant = problems.allen_cahn(11).black_box(changes=changes).plant
+    assert [plant.coefficients(t)[2] for t in (0.01, 0.02)] == [11, 5]
