@@ -229,7 +229,8 @@ def time(name: str, value: Any, origin: str | None = None) -> tuple[float, str]:
             value = value.to_datetime64()
         elif isinstance(value, datetime) and zone:
             value = value.astimezone(UTC).replace(tzinfo=None)
-        own = np.datetime_as_string(stamp := np.datetime64(value, "ns")) + zone
+        stamp = np.datetime64(value) + 0 * _SECOND  # a date in months or days gets seconds
+        own = np.datetime_as_string(stamp) + zone
     origin = origin or str(own)
     if _kind_of_time(own) != _kind_of_time(origin):
         raise InputError(
@@ -270,7 +271,7 @@ def labelled(name: str, value: Any) -> dict[Any, Any] | None:
         return value._asdict()
     if names := getattr(getattr(value, "dtype", None), "names", None):
         return {field: np.squeeze(value[field])[()] for field in names}
-    if hasattr(value, "coords"):  # xarray
+    if hasattr(value, "coords") and getattr(value, "ndim", 0) in (1, 2):  # xarray
         value = value.to_pandas()
     if hasattr(value, "iterrows"):
         by_row = _numbered(value.columns) or not (len(value) == 1 or _numbered(value.index))

@@ -81,6 +81,18 @@ def test_a_hidden_import_counts(source):
         graphlib.TopologicalSorter(graph).prepare()
 
 
+def test_whatever_the_package_prints_suits_a_windows_stream():
+    unprintable = []
+    for module, tree in TREES.items():
+        docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
+        keys = {key for node in ast.walk(tree) if isinstance(node, ast.Dict) for key in node.keys}
+        for node in set(ast.walk(tree)) - docstrings - keys:  # keys are what the package reads
+            text = node.value if isinstance(node, ast.Constant) else None
+            if isinstance(text, str) and text.encode("cp1252", "replace").decode("cp1252") != text:
+                unprintable.append(f"{module}, line {node.lineno}: {text!r}")
+    assert unprintable == []
+
+
 def test_importing_and_controlling_load_no_heavy_package():
     program = """
 import sys

@@ -88,6 +88,7 @@ def test_the_origin_joins_types_zones_and_units():
     assert checks.time("t", pd.Timestamp("2026-01-01 00:00:00.000000001Z"), origin)[0] == 1e-9
     _, origin = checks.time("t", np.datetime64("2026-01"))
     assert checks.time("t", date(2026, 1, 2), origin)[0] == 86400
+    assert checks.times("t", np.array(["2262", "2263"], "M8[Y]"))[1] == 365 * 86400
     assert checks.time("t", 7) == (7, "zero")
 
 

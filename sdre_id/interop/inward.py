@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import control
@@ -11,9 +12,12 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..checks import Array
+from ..controllers.clock import SAME_STEP
 from ..errors import InputError
 from ..integrators.accurate import integrate
 from ..models import FactorisedModel, Model, Space
+
+_same = partial(math.isclose, rel_tol=SAME_STEP)
 
 
 class SystemPlant:
@@ -29,7 +33,7 @@ class SystemPlant:
         self.dt = None if dt is None else checks.duration("dt", dt)
         self._period = None if system.dt is True else system.dt  # of a discrete system
         self._substeps = round(self.dt / self._period) if self.dt and self._period else 1
-        if self.dt and self._period and not math.isclose(self._substeps * self._period, self.dt):
+        if self.dt and self._period and not _same(self._substeps * self._period, self.dt):
             raise InputError(
                 f"dt is {self.dt:g}, and the system is sampled at {system.dt:g}; pass a whole "
                 "multiple of that."
@@ -38,7 +42,7 @@ class SystemPlant:
 
     def sampled(self, dt: float) -> "SystemPlant":
         """Return this plant for a problem's time step. `Problem` calls it."""
-        if self.dt is not None and not math.isclose(self.dt, dt):
+        if self.dt is not None and not _same(self.dt, dt):
             raise InputError(
                 f"The plant's dt is {self.dt:g} and the problem's is {dt:g}; leave dt out of "
                 "interop.plant."

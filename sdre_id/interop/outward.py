@@ -5,7 +5,6 @@ every callback here depends on its arguments alone.
 """
 
 import copy
-import math
 import warnings
 from collections.abc import Callable
 from functools import lru_cache
@@ -17,6 +16,7 @@ import numpy as np
 from .. import checks
 from ..checks import Array
 from ..controllers import OutputFeedback, SDREController
+from ..controllers.clock import check_same_dt
 from ..errors import InputError, RiccatiError
 from ..integrators import accurate_step
 from ..models import Model
@@ -129,8 +129,8 @@ def _sampled(source: Any, dt: float | None) -> dict[str, Any]:
 
 
 def _controller(source: SDREController, dt: float | None) -> dict[str, Any]:
-    if dt and not math.isclose(dt, source.dt):
-        raise InputError(f"dt is {dt:g} and the controller's is {source.dt:g}; leave it out.")
+    if dt:
+        check_same_dt(source, dt, "block", "leave it out")
     controller = copy.deepcopy(source)
 
     def step(x: Array, t: Array) -> Array:
