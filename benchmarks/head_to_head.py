@@ -20,7 +20,6 @@ from sdre_id import (
     problems,
     sweep,
 )
-from sdre_id.models.terms import StencilTerm
 
 NOISE = 0.01  # of the first state's root mean square
 
@@ -51,8 +50,7 @@ def make_problem(name, values, noise, seed):
 
 def learner(make, without, problem, **options):
     full = problem.library
-    terms = [term.name if isinstance(term, StencilTerm) else term for term in full.terms]
-    kept = [term for term, name in zip(terms, full.names, strict=True) if name != without]
+    kept = [term for term in full.terms if term.name != without]
     library = Library(kept, grid=full.grid, order=full.order)
     settings = {"Q": problem.Q, "R": problem.R, "dt": problem.dt, "limits": problem.limits}
     return make(library, problem.B, **settings, **options)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..checks import Array, Matrix
+from ..checks import Array, Matrix, dense
 from .grid import Grid
-from .stencils import FourierStencil, Stencil, derivative, fourier
+from .stencils import FourierStencil, Stencil, derivative, symbol
 from .terms import StencilTerm
 
 DENSE_FOURIER = 128  # unknowns up to which one matrix product is quicker than the transforms
@@ -40,18 +40,17 @@ class Assembly:
         self._stencils += [_numerical_diffusion(term, grid) for term in terms if term.upwind]
         self._signed = self._diffusion[self._power[self._upwind] % 2 == 1].tolist()
         self._degree = int(self._power.max())
+        self._exponents = np.arange(1.0, self._degree + 1)
         self._spectral = order == "spectral"
         self._stacked: Matrix = None
-        if self._spectral:
-            self._stencils[1:] = [fourier(stencil, grid.shape) for stencil in self._stencils[1:]]
         if not self._spectral:
             self._stacked = sparse.vstack([s.matrix for s in self._stencils], format="csr")
         elif grid.size <= DENSE_FOURIER:
-            self._stacked = np.vstack([np.eye(grid.size), *(s.matrix for s in self._stencils[1:])])
+            self._stacked = np.vstack([dense(stencil.matrix) for stencil in self._stencils])
         else:
             modes = (*grid.shape[:-1], grid.shape[-1] // 2 + 1)
-            symbols = np.reshape([s.symbol for s in self._stencils[1:]], (-1, *modes))
-            self._fourier = FourierStencil(symbols, grid.shape)
+            symbols = [symbol(stencil, grid.shape) for stencil in self._stencils[1:]]
+            self._fourier = FourierStencil(np.reshape(symbols, (-1, *modes)), grid.shape)
         self._patterns: dict[bytes, tuple[Matrix, Array, Array]] = {}
 
         values, acts = grid.end_values()
@@ -94,7 +93,7 @@ class Assembly:
         """Return ∂(Σ μ_j F_j)/∂x."""
         powers = self._powers(x)
         weights = self._sided(table @ powers, x)
-        slopes = (table[:, 1:] * np.arange(1, self._degree + 1)) @ powers[:-1]
+        slopes = (table[:, 1:] * self._exponents) @ powers[:-1]
         weights[0] += np.einsum("dn,dn->n", slopes, self._derivatives(x, u))
         return self._combine(table, weights)
 
@@ -140,7 +139,7 @@ class Assembly:
         if self._spectral:
             result = np.diag(weights[0])
             for d in np.flatnonzero(used)[1:]:
-                result += weights[d, :, None] * self._stencils[d].matrix
+                result += weights[d, :, None] * dense(self._stencils[d].matrix)
             return result
         if used.tobytes() not in self._patterns:
             if len(self._patterns) == PATTERNS:

@@ -79,18 +79,18 @@ class Library:
         # String terms are evaluated together; every other term is a small model of its own.
         strings = {j: t for j, t in enumerate(self.terms) if isinstance(t, StencilTerm)}
         self.upwind = {t.name: t.upwind for t in strings.values() if t.upwind}
-        self.assembled = np.array(list(strings), dtype=int)
-        self.assembly = (
+        self._assembled = np.array(list(strings), dtype=int)
+        self._assembly = (
             Assembly([*strings.values()], self.grid, self.order) if self.grid and strings else None
         )
-        self.parts = {j: t.model(self) for j, t in enumerate(self.terms) if isinstance(t, Term)}
-        counts = {j: m for j, part in self.parts.items() if (m := part.inputs)}
-        at_ends = self.assembly.inputs if self.assembly else 0
+        self._parts = {j: t.model(self) for j, t in enumerate(self.terms) if isinstance(t, Term)}
+        counts = {j: m for j, part in self._parts.items() if (m := part.inputs)}
+        at_ends = self._assembly.inputs if self._assembly else 0
         inflows = [self.index(name) for name in self.upwind if at_ends]
         self.input_terms = sorted([*counts, *inflows])
         self.inputs, self._has_B = max([at_ends, *counts.values()]), bool(counts)
         for j in counts:
-            self.input_count(self.parts[j])
+            self.input_count(self._parts[j])
 
     def __len__(self) -> int:
         return len(self.terms)
@@ -146,12 +146,12 @@ class Library:
     def columns(self, x: ArrayLike, u: ArrayLike | None = None) -> Array:
         """Return every F_j(x, u), shape (..., p, n), for x of shape (..., n) and u (..., m)."""
         x, u = arguments(self.space, x, u)
-        if self.assembly and not self.parts:
-            return self.assembly.columns(x, u)
+        if self._assembly and not self._parts:
+            return self._assembly.columns(x, u)
         result = np.empty((*x.shape[:-1], len(self), self.states))
-        if self.assembly:
-            result[..., self.assembled, :] = self.assembly.columns(x, u)
-        for j, part in self.parts.items():
+        if self._assembly:
+            result[..., self._assembled, :] = self._assembly.columns(x, u)
+        for j, part in self._parts.items():
             result[..., j, :] = part._f(x, u)
         return result
 
@@ -189,14 +189,6 @@ class Library:
             )
         return parse(term, len(self.grid.axes)) if isinstance(term, str) else term
 
-    def state(self, x: Any, name: str = "x") -> Array:  # TEMPORARY
-        """Read one state."""
-        return self.space.state(x, name)
-
-    def input_matrix(self, B: Any, name: str = "B") -> Array:
-        """Read B."""
-        return self.space.input_matrix(B, name)  # END
-
 
 class LibraryModel(Model):
     """The system x' = Σ_j μ_j F_j(x, u) + B u, which is linear in its parameters θ = μ.
@@ -213,7 +205,7 @@ class LibraryModel(Model):
 
     def __init__(self, library: Library, coefficients: Array, B: Any) -> None:
         super().__init__(states=library.space)
-        self.library, self.parameters, self._assembly = library, library.names, library.assembly
+        self.library, self.parameters, self._assembly = library, library.names, library._assembly
         self.fixed = None if B is None else Model(B=B, states=self.space)
         self._inputs = library.inputs if self.fixed is None else library.input_count(self.fixed)
         self._set(coefficients)
@@ -228,10 +220,10 @@ class LibraryModel(Model):
 
     def _set(self, coefficients: Array) -> None:
         library, self.coefficients = self.library, coefficients
-        self._parts = [(coefficients[j], part) for j, part in library.parts.items()]
+        self._parts = [(coefficients[j], part) for j, part in library._parts.items()]
         constants = [mu * part.c for mu, part in self._parts if part.c is not None]
         if self._assembly:
-            self._table = self._assembly.table(coefficients[library.assembled])
+            self._table = self._assembly.table(coefficients[library._assembled])
             constants.append(self._assembly.constant(self._table))
         constants = [c for c in constants if c is not None]
         self._c = reduce(add, constants) if constants else None
@@ -278,12 +270,12 @@ class LibraryModel(Model):
         library, guess = self.library, np.where(self.coefficients != 0, self.coefficients, 1.0)
         h = min((axis.spacing for axis in self.space.axes), default=1.0)
         if self._assembly and self._assembly.inputs:
-            terms = [library.terms[j] for j in library.assembled]
+            terms = [library.terms[j] for j in library._assembled]
             ranks = [(not t.central, t.order == 0, t.order != 2, t.degree, t.order) for t in terms]
             level, columns = np.ones(self.states), self._assembly.columns
             effects = (columns(level, np.ones(library.inputs)) - columns(level, None)).sum(axis=1)
             signs = np.sign(effects) * [rank == min(ranks) for rank in ranks]
-            guess[library.assembled] = signs * h ** np.array([t.order for t in terms]) / dt
+            guess[library._assembled] = signs * h ** np.array([t.order for t in terms]) / dt
         for name, sign in library.upwind.items():
             guess[library.index(name)] = sign * h / dt
         known = [name in library.known for name in library.names]

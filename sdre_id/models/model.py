@@ -197,26 +197,6 @@ class Model:
             return self.space.input_matrix(self._B(x.copy()), f"B(x) of {self.name}", len(x))
         return np.zeros((len(x), 0)) if self._B is None else self._B
 
-    def state(self, x: Any, name: str = "x") -> Array:  # TEMPORARY
-        """Read one state."""
-        return self.space.state(x, name)
-
-    def profile(self, x: Any, name: str) -> Array:
-        """Read one state."""
-        return self.space.profile(x, name)
-
-    def field(self, x: Any, name: str) -> Array:
-        """Read one state."""
-        return self.space.initial(x, name)
-
-    def trajectory(self, x: Any, name: str) -> Array:
-        """Read states."""
-        return self.space.trajectory(x, name)
-
-    def input_matrix(self, B: Any, name: str = "B") -> Array:
-        """Read B."""
-        return self.space.input_matrix(B, name)  # END
-
 
 def arguments(space: Space, x: Any, u: Any) -> tuple[Array, Array | None]:
     """Return x and u as float arrays, with x repeated for each input where those are more."""

@@ -181,9 +181,9 @@ class Space:
 
     def ordered(self, values: Any, name: str) -> Any:
         """Return states that have labels in the order of x, and anything else as it is."""
-        if type(values) in _UNLABELLED:
+        if type(values) in _UNLABELLED or sparse.issparse(values):
             return values
-        if hasattr(values, "columns") or hasattr(values, "loc"):
+        if hasattr(values := _without_xarray(values), "columns") or hasattr(values, "loc"):
             wide = len(getattr(values, "columns", ())) > 1
             return self.table(values, name, "columns" if wide else "index")
         given, required = checks.labelled(name, values), isinstance(values, Mapping)
@@ -202,6 +202,7 @@ class Space:
 
     def table(self, table: Any, name: str, *along: str) -> Any:
         """Return a table with its `"index"` or `"columns"` in the order of x, if they label it."""
+        table = _without_xarray(table)
         if "columns" in along and hasattr(table, "columns"):
             table = table[self._order(list(table.columns), name)]
         if "index" in along and hasattr(table, "loc"):
@@ -280,3 +281,9 @@ class Space:
                 if inside and np.allclose(np.diff(rising), h, rtol=EVEN_LABELS, atol=0):
                     return rising
         return slice(None)
+
+
+def _without_xarray(values: Any) -> Any:
+    if not hasattr(values, "coords"):
+        return values
+    return values.to_pandas() if getattr(values, "ndim", 1) in (1, 2) else np.asarray(values)

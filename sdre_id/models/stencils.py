@@ -65,7 +65,7 @@ class FourierStencil:
 def derivative(grid: Grid, orders: Orders, accuracy: int | str = 2) -> Stencil | FourierStencil:
     """Return the derivative of the given `orders`, at an even `accuracy` or `"spectral"`."""
     if isinstance(accuracy, str):
-        return FourierStencil(_symbol(grid, orders), grid.shape)
+        return FourierStencil(_spectral_symbol(grid, orders), grid.shape)
     matrix = sparse.eye_array(grid.size, format="csr")
     ends = np.zeros((grid.size, 2 * len(orders)))
     for index, (axis, order) in enumerate(zip(grid.axes, orders, strict=True)):
@@ -81,11 +81,11 @@ def derivative(grid: Grid, orders: Orders, accuracy: int | str = 2) -> Stencil |
     return Stencil(matrix, ends)
 
 
-def fourier(stencil: Stencil | FourierStencil, shape: tuple[int, ...]) -> FourierStencil:
-    """Return a stencil of a periodic grid by its symbol, the transform of its first column."""
+def symbol(stencil: Stencil | FourierStencil, shape: tuple[int, ...]) -> Array:
+    """Return the factor on each Fourier mode: on a periodic grid, the transform of D's column 0."""
     if isinstance(stencil, FourierStencil):
-        return stencil
-    return FourierStencil(fft.rfftn(stencil.matrix[:, [0]].toarray().reshape(shape)), shape)
+        return stencil.symbol
+    return fft.rfftn(stencil.matrix[:, [0]].toarray().reshape(shape))
 
 
 def weights(nodes: Sequence[int], order: int, at: int = 0) -> Array:
@@ -98,7 +98,7 @@ def weights(nodes: Sequence[int], order: int, at: int = 0) -> Array:
     return np.array(result)
 
 
-def _symbol(grid: Grid, orders: Orders) -> Array:
+def _spectral_symbol(grid: Grid, orders: Orders) -> Array:
     factors = []
     for index, (axis, order) in enumerate(zip(grid.axes, orders, strict=True)):
         frequencies = fft.rfftfreq if index == len(orders) - 1 else fft.fftfreq

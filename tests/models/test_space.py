@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 from sdre_id import Grid, Library, Model, SDREController, SdreIdError, Source, Term
 from sdre_id.checks import dense
@@ -167,6 +168,10 @@ def test_tables_are_read_by_their_labels():
         assert SWING.trajectory(form, "states").tolist() == [[0, 3], [1, 4], [2, 5]]
     step = [SDREController(model, R=1, dt=0.1).step(x) for x in ([1, 3], {"speed": 3, "angle": 1})]
     assert step[0] == step[1]
+
+
+def test_a_sparse_b_has_no_labels():
+    assert SWING.input_matrix(sparse.dok_array([[0], [2]])).tolist() == [[0], [2]]
 
 
 def test_labels_that_name_nothing_leave_the_order_as_it_is():
