@@ -23,17 +23,26 @@ DIFFERENCE = 1e-7  # the relative step of a Jacobian by forward differences
 
 
 def accurate_step(
-    model: Model, x: ArrayLike, u: ArrayLike | None, dt: float, *, rtol: float = 1e-8
+    model: Model,
+    x: ArrayLike,
+    u: ArrayLike | None,
+    dt: float,
+    *,
+    rtol: float = 1e-8,
+    atol: float = 0.0,
 ) -> Array:
     """Return x(dt), shape (n,), of x' = f(x, u) from x (n,), with u (m,) or None held.
 
-    The error is about `rtol` times the state's size. An ODE first gets a few explicit steps of
-    order 8. Where those don't span dt, and on a grid, the method is Radau IIA of order 13, which is
-    stable for any stiffness and for dispersion. Raises `ConvergenceError` if the solution blows up.
+    The error is about `atol` plus `rtol` times the state's size. An ODE first gets a few explicit
+    steps of order 8. Where those don't span dt, and on a grid, the method is Radau IIA of order 13,
+    which is stable for any stiffness and for dispersion. Raises `ConvergenceError` if the solution
+    blows up.
     """
     x, dt = model.space.state(x), checks.duration("dt", dt)
     u = None if u is None else model.input(u, len(x))
-    rtol = checks.positive("rtol", rtol)
+    rtol, atol = checks.positive("rtol", rtol), checks.positive("atol", atol, zero=True)
+    if model.c is not None:
+        atol += CANCELLATION * dt * np.abs(model.c).max()
     with np.errstate(all="ignore"):
         dense = not sparse.issparse(model.jacobian(x, u, exact=False))
     return integrate(
@@ -41,7 +50,7 @@ def accurate_step(
         x,
         dt,
         rtol=rtol,
-        atol=0 if model.c is None else CANCELLATION * dt * np.abs(model.c).max(),
+        atol=atol,
         jacobian=lambda t, y: model.jacobian(y, u, exact=dense),
         try_explicit=dense,
     )
@@ -60,18 +69,19 @@ def integrate(
     """Return x(dt) of x' = f(t, x), from a checked x (n,) at t = 0."""
     with single_thread(len(x)), np.errstate(all="ignore"):
         size = np.abs(x).max() or dt * max(np.abs(f(t, x)).max() for t in (0, dt / 3, dt))
-        atol += SMALL_ENTRY * rtol * size + UNDERFLOW
+        floor = SMALL_ENTRY * rtol * size + UNDERFLOW
         if try_explicit:
             # If the system is stiff, these steps may try wild states, at which f may fail.
+            # They get no `atol`, which would let an instability grow to that size.
             with contextlib.suppress(ArithmeticError, ValueError):
-                solver = DOP853(f, 0, x, dt, rtol=rtol, atol=atol, first_step=dt)
+                solver = DOP853(f, 0, x, dt, rtol=rtol, atol=floor, first_step=dt)
                 while solver.status == "running" and solver.nfev < EXPLICIT_EVALUATIONS:
                     solver.step()
                 if solver.status == "finished" and np.isfinite(solver.y).all():
                     return solver.y
 
         def tolerance(sizes: Array) -> Array:
-            return atol + rtol * (sizes + SMALL_ENTRY * sizes.max())
+            return atol + floor + rtol * (sizes + SMALL_ENTRY * sizes.max())
 
         def differences(t: float, y: Array) -> Matrix:
             steps = DIFFERENCE * tolerance(np.abs(y)) / rtol

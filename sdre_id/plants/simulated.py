@@ -26,12 +26,13 @@ class ImplicitEulerPlant:
 
 
 class AccuratePlant:
-    """The continuous-time model, integrated over dt to the relative tolerance `rtol`."""
+    """The continuous-time model, integrated over dt to `accurate_step`'s tolerances."""
 
-    def __init__(self, model: Model, dt: float, *, rtol: float = 1e-8) -> None:
+    def __init__(self, model: Model, dt: float, *, rtol: float = 1e-8, atol: float = 0.0) -> None:
         self.model, self.dt = model, checks.duration("dt", dt)
         self.rtol = checks.positive("rtol", rtol)
+        self.atol = checks.positive("atol", atol, zero=True)
 
     def __call__(self, x: ArrayLike, u: ArrayLike) -> Array:
         """Return the state after x, shape (n,), under the input u, shape (m,)."""
-        return accurate_step(self.model, x, u, self.dt, rtol=self.rtol)
+        return accurate_step(self.model, x, u, self.dt, rtol=self.rtol, atol=self.atol)

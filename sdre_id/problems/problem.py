@@ -17,6 +17,7 @@ from ..optimal import Cost, input_limits
 from ..plants import AccuratePlant, BlackBox, ImplicitEulerPlant, Plant, Sensor
 
 ROUNDING = 1e-6  # of t_end / dt, where either may have been a float32
+AT_REST = 1e-14  # below this share of x0, a rate such as exp(x) − 1 is mostly rounding error
 
 
 class Problem:
@@ -150,6 +151,11 @@ def check_problem(problem: Any) -> None:
         raise InputError(f"problem is {problem!r}; pass a Problem, such as problems.allen_cahn().")
 
 
+def accurate_plant(problem: Problem) -> Plant:
+    """Return the problem's model, integrated accurately."""
+    return AccuratePlant(problem.model, problem.dt, atol=AT_REST * np.abs(problem.x0).max())
+
+
 def _black_box(problem: Problem, seed: int, **options: Any) -> Plant:
     if isinstance(problem.model, LibraryModel):
         x0 = problem._arguments["x0"]
@@ -157,7 +163,7 @@ def _black_box(problem: Problem, seed: int, **options: Any) -> Plant:
         return BlackBox(problem.model, problem.dt, seed=seed, **options)
     if options:
         raise InputError(f"{min(options)} needs a problem made from a Library; leave it out.")
-    return AccuratePlant(problem.model, problem.dt)
+    return accurate_plant(problem)
 
 
 def _steps(dt: float, t_end: float) -> int:

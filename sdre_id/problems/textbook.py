@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from ..plants import AccuratePlant, Plant
-from .problem import Problem
+from .problem import Problem, accurate_plant
 
 
 def continuous(name: str, *system: Any, **settings: Any) -> Problem:
@@ -12,8 +11,4 @@ def continuous(name: str, *system: Any, **settings: Any) -> Problem:
     An implicit Euler step would damp an oscillator or a chaotic system on its own.
     `problem.replace(make_plant=None)` gives that step instead.
     """
-    return Problem(*system, **settings, make_plant=_accurate, name=name)
-
-
-def _accurate(problem: Problem) -> Plant:
-    return AccuratePlant(problem.model, problem.dt)
+    return Problem(*system, **settings, make_plant=accurate_plant, name=name)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from sdre_id import Grid, Library, Problem, SdreIdError, Source, Term, problems, simulate
+from sdre_id.models import FactorisedModel
 
 CASES = {
     "dirichlet": (Grid((0, 1), points=21), lambda x: np.sin(np.pi * x), 1),
@@ -73,3 +74,20 @@ def test_a_change_may_be_timed_by_a_duration():
     changes = {np.timedelta64(20, "ms"): {"y": 5}}
     plant = problems.allen_cahn(11).black_box(changes=changes).plant
     assert [plant.coefficients(t)[2] for t in (0.01, 0.02)] == [11, 5]
+
+
+def test_a_decayed_state_does_not_make_the_plant_resolve_rounding():
+    calls = []
+
+    def f(x, u):
+        calls.append(x)
+        return [x[1], -1e4 * (np.exp(x[0]) - 1) - 1e3 * x[1] + u[0]]
+
+    model = FactorisedModel(f, states=2, inputs=1)
+    plant = Problem(model, x0=[1, 0], R=1, dt=0.1, t_end=1).black_box().plant
+    slow = np.roots([1, 1e3, 1e4]).max()
+    for size in 10.0 ** np.arange(-17, -9):
+        calls.clear()
+        x = size * np.array([1, slow])
+        np.testing.assert_allclose(plant(x, 0), np.exp(0.1 * slow) * x, atol=1e-11, rtol=0)
+        assert len(calls) < 1000
