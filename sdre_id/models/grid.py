@@ -19,7 +19,7 @@ from .boundary import Boundary, ends, pair
 
 BYTES_PER_POINT = 2000  # stencils, factorisations and Riccati bases together
 ROUNDING = 1e-9  # of a position, as a part of the spacing
-ENDS_DEVIATIONS = 4  # of the noise, by which the two copies of a periodic end may differ
+ENDS_DEVIATIONS = 8  # of the noise; so many, since one short profile shows the noise only roughly
 ENDS_TOLERANCE = 1e-3  # the same without noise, as a part of the values' range
 
 
@@ -204,9 +204,10 @@ def _joined(name: str, values: Array) -> Array:
         if (gap := np.median(gaps)) > allowed + ENDS_TOLERANCE * np.ma.ptp(rows):
             raise InputError(
                 f"{name} has {rows.shape[1]} points on a periodic axis of {rows.shape[1] - 1}, but "
-                f"its two ends differ by {gap:.3g}, so the last is no copy of the first. If it "
-                f"lies one spacing before the end, give that axis {rows.shape[1]} points. If it "
-                "lies at the end, the values aren't periodic: choose another boundary."
+                f"its two ends differ by {gap:.3g}, so the last is no copy of the first. In a "
+                "recording, check that time is the first axis. Otherwise, if the last point lies "
+                f"one spacing before the end, give that axis {rows.shape[1]} points, and if it "
+                "lies at the end, choose a boundary that isn't periodic."
             )
     values[..., 0] = np.where(np.isfinite(values[..., 0]), values[..., 0], values[..., -1])
     return values[..., :-1]

@@ -16,7 +16,10 @@ from .grid import Grid
 from .jacobians import differences, zeros
 from .space import Space
 
-NO_TIME = "Models don't see time: a known signal is an input, and time itself a state of rate 1. "
+NO_TIME = (
+    "A controller needs a model that doesn't depend on time. For identify(), pass a known signal "
+    "as an input, or time as a state of rate 1. "
+)
 
 
 class Model:

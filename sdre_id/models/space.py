@@ -152,8 +152,7 @@ class Space:
 
     def input_matrix(self, B: Any, name: str = "B", states: int | None = None) -> Array:
         """Read B, shape (n, m), whose columns are states. `states` is n, if the space lacks it."""
-        if type(B) not in _UNLABELLED:
-            B = self.table(B, name, "index") if hasattr(B, "loc") else self.ordered(B, name)
+        B = self.table(B, name, "index")
         if self.axes and (B := checks.array(name, B)).ndim and len(B) != self.size:
             columns = B[None] if B.shape in self.layouts else np.moveaxis(B, -1, 0)
             if columns.size and columns.shape[1:] in self.layouts:
@@ -183,7 +182,7 @@ class Space:
         """Return states that have labels in the order of x, and anything else as it is."""
         if type(values) in _UNLABELLED or sparse.issparse(values):
             return values
-        if hasattr(values := _without_xarray(values), "columns") or hasattr(values, "loc"):
+        if _is_table(values := _without_xarray(values)):
             wide = len(getattr(values, "columns", ())) > 1
             return self.table(values, name, "columns" if wide else "index")
         given, required = checks.labelled(name, values), isinstance(values, Mapping)
@@ -202,7 +201,10 @@ class Space:
 
     def table(self, table: Any, name: str, *along: str) -> Any:
         """Return a table with its `"index"` or `"columns"` in the order of x, if they label it."""
-        table = _without_xarray(table)
+        if type(table) in _UNLABELLED:
+            return table
+        if not _is_table(table := _without_xarray(table)):
+            return self.ordered(table, name)
         if "columns" in along and hasattr(table, "columns"):
             table = table[self._order(list(table.columns), name)]
         if "index" in along and hasattr(table, "loc"):
@@ -281,6 +283,10 @@ class Space:
                 if inside and np.allclose(np.diff(rising), h, rtol=EVEN_LABELS, atol=0):
                     return rising
         return slice(None)
+
+
+def _is_table(values: Any) -> bool:
+    return hasattr(values, "columns") or hasattr(values, "loc")
 
 
 def _without_xarray(values: Any) -> Any:

@@ -163,6 +163,7 @@ def test_tables_are_read_by_their_labels():
     model = Model(A, pd.Series({"speed": 2, "angle": 0}), states=["angle", "speed"])
     assert model.f(pd.Series({"speed": 3, "angle": 1}), [1]).tolist() == [3, 8]
     assert np.asarray(SWING.weight(A)).tolist() == [[0, 1], [9, -1]]
+    assert SWING.weight({"speed": 2, "angle": 1}).tolist() == [1, 2]
     log = {"speed": [3, 4, 5], "u": [0, 0, 0], "angle": [0, 1, 2]}
     for form in log, pd.DataFrame(log, index=pd.date_range("2020-01-01", periods=3)):
         assert SWING.trajectory(form, "states").tolist() == [[0, 3], [1, 4], [2, 5]]
