@@ -261,6 +261,8 @@ def labelled(name: str, value: Any) -> dict[Any, Any] | None:
 
     A table's labels are its columns if it has one row or numbered rows, and otherwise its rows.
     """
+    if sparse.issparse(value):  # a COO array has `coords`, and a DOK array is a dict
+        return None
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, SimpleNamespace):

@@ -290,6 +290,6 @@ def _is_table(values: Any) -> bool:
 
 
 def _without_xarray(values: Any) -> Any:
-    if not hasattr(values, "coords"):
+    if not hasattr(values, "coords") or sparse.issparse(values):  # COO arrays have them too
         return values
     return values.to_pandas() if getattr(values, "ndim", 1) in (1, 2) else np.asarray(values)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from sdre_id import Grid, Library, Model, SDREController, SdreIdError, Source, Term
+from sdre_id import Grid, Library, Model, SDREController, SdreIdError, Source, Term, checks
 from sdre_id.checks import dense
 from sdre_id.models import Space
 
@@ -197,3 +197,14 @@ def test_labels_that_name_nothing_leave_the_order_as_it_is():
 def test_what_cannot_be_read_is_named(read, message):
     with pytest.raises(SdreIdError, match=message):
         read()
+
+
+@pytest.mark.parametrize("kind", ["array", "matrix"])
+@pytest.mark.parametrize("layout", ["coo", "csr", "csc", "dia", "bsr", "lil", "dok"])
+def test_no_sparse_format_is_taken_for_a_labelled_table(layout, kind):
+    make, A = getattr(sparse, f"{layout}_{kind}"), np.array([[1.0, 2], [0, 3]])
+    model = Library([Term("a", A=make(A), B=make(A))], states=2).model([2])
+    assert model.f([1, 1], [0, 1]) == pytest.approx([10, 12])
+    assert model.space.output_matrix(make(A)) == pytest.approx(A)
+    assert model.space.weight(make(A)).toarray() == pytest.approx(A)
+    assert checks.labelled("A", make(A)) is None
