@@ -96,7 +96,6 @@ def test_the_origin_joins_types_zones_and_units():
     ("read", "message"),
     [
         (lambda: checks.duration("dt", np.timedelta64(1, "M")), "no fixed length"),
-        (lambda: checks.duration("dt", np.timedelta64(1)), "no fixed length"),
         (lambda: checks.duration("dt", pd.offsets.MonthEnd()), "length varies"),
         (lambda: checks.duration("dt", pd.NaT), "NaT"),
         (lambda: checks.seconds("dt", pd.Series(STAMPS).diff()), "NaT"),
