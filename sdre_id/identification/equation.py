@@ -112,8 +112,7 @@ class Equation:
     the exact PDE has a = 0 and b = c = 1. The data choose, so the P parameters are
     θ = (b, c, e…, a, μ…): the nuisance parameters, the implicitness and the q unknown coefficients.
 
-    All of this is linear in Q quantities: x, the F_j, Bu, the E_i u, the S_j, and the powers of x
-    by which noise of variance σ² biases a term yᵠ, which is by σ² q(q − 1)/2 · yᵠ⁻².
+    All of this is linear in Q quantities: x, the F_j, Bu, the E_i u and the S_j.
 
     Attributes:
         free: The positions of the unknown coefficients in the library.
@@ -128,8 +127,6 @@ class Equation:
         edges, self._edge_inputs = _edges(library.space, fixed.constant_B if fixed else None)
         self._edges = edges @ self._W
         self._stencil_terms, self._refined = _refined(library)
-        powers = ((j, t.degree) for j, t in enumerate(library.terms) if t.central and not t.order)
-        self._powers = {j: q for j, q in powers if q and q > 1}
 
         p, e, s = len(library), len(edges), len(self._stencil_terms)
         self.known, self.free = self.model.coefficients, unknown(library)
@@ -137,11 +134,9 @@ class Equation:
         self.a, self.mu, self.Bu = 2 + e, slice(3 + e, None), p + 1
         self.size = self.a + 1 + len(self.free)
         # Rows: each F_j, Bu and each E_i u. Columns: the quantities.
-        self._terms = np.eye(p + 1 + e, p + 2 + e + s + len(self._powers), k=1)
-        self._truncation, self._bias = np.zeros((2, *self._terms.shape))
+        self._terms = np.eye(p + 1 + e, p + 2 + e + s, k=1)
+        self._truncation = np.zeros_like(self._terms)
         self._truncation[self._stencil_terms, p + 2 + e + np.arange(s)] = 1
-        for i, (j, q) in enumerate(self._powers.items()):
-            self._bias[j, p + 2 + e + s + i] = q * (q - 1) / 2
 
     def quantities(self, x: Array, u: Array) -> Array:
         """Return the windowed quantities, shape (Q, F, K), for x of shape (F, n) and u (F, m)."""
@@ -154,10 +149,8 @@ class Equation:
             if self.model.fixed is not None:
                 out[self.Bu] = self.model.fixed.forcing(y, v) @ self._W
             if self._refined:
-                errors = self._project(self._refined.columns(y, v)) - out[1:][self._stencil_terms]
-                out[edges.stop : edges.stop + len(errors)] = errors
-            for i, q in enumerate(self._powers.values(), -len(self._powers)):
-                out[i] = out[0] if q == 3 else (y if q > 2 else y[:1]) ** (q - 2) @ self._W
+                refined = self._project(self._refined.columns(y, v))
+                out[edges.stop :] = refined - out[1:][self._stencil_terms]
         return result
 
     def _project(self, columns: Array) -> Array:
@@ -191,11 +184,11 @@ class Equation:
         mu[self.free] = 0 if theta is None else theta[self.mu]
         return mu
 
-    def combination(self, theta: Array, variance: float = 0.0) -> Combination:
-        """Return the combination that gives −∂r/∂θ and r at θ, for noise of this `variance`."""
+    def combination(self, theta: Array) -> Combination:
+        """Return the combination that gives −∂r/∂θ and r at θ."""
         (b, c), a = theta[:2], theta[self.a]
         coefficients = np.concatenate([self.coefficients(theta), [1], theta[2 : self.a]])
-        terms = self._terms + c * self._truncation - variance * self._bias
+        terms = self._terms + c * self._truncation
         rate, x = coefficients @ terms, np.eye(1, terms.shape[1])
         quantities = [[rate, coefficients @ self._truncation], terms[self.Bu :], [rate]]
         rules = np.full((self.size + 2, 4), [0, 1, a, b])

@@ -47,10 +47,9 @@ def fit(
     else:
         theta, std, earlier = guess, np.full(len(equation.free), np.inf), []
 
-    bands, variance = Bands(form, noise, past), 0.0
+    bands = Bands(form, noise, past)
     for _ in range(rounds):
-        weighted = weigh(form, noise, theta, variance)
-        variance = weighted.variance
+        weighted = weigh(form, noise, theta)
         equations = bands.equations(weighted)
         rows = _for_theta(equations.mixture @ equations.stacked, theta)
         belief = BayesianRegression.from_rows(form.prior_mean, form.prior_std, rows, *earlier)

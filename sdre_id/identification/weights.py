@@ -112,19 +112,16 @@ class WeightedRows:
     process: Array
     excess: Array
     unexplained: float
-    variance: float
 
 
-def weigh(
-    form: WeakForm, noise: NoiseResponse, theta: Array, variance: float = 0.0
-) -> WeightedRows:
+def weigh(form: WeakForm, noise: NoiseResponse, theta: Array) -> WeightedRows:
     """Return the rows at θ, weighted by 1/√v with v = inflation · (σ²g + process + excess) + floor.
 
     The excess is whatever the mean square residual near a row shows beyond `CHANCE` times the
     noise: a shock that the grid doesn't resolve, a boundary layer, a disturbance.
     """
     time, space = form.in_time, form.in_space
-    combination = form.equation.combination(theta, variance)
+    combination = form.equation.combination(theta)
     X = form.equation.columns(form.sums, combination)
 
     sensor, residual, single, gain = noise.estimate(combination)
@@ -143,7 +140,7 @@ def weigh(
     weights = 1 / (expected * form.inflation + excess)
     X *= np.sqrt(weights)
     shares = weights * sensor, weights * process, weights * excess
-    return WeightedRows(X, combination, *shares, unexplained, sensor[0])
+    return WeightedRows(X, combination, *shares, unexplained)
 
 
 def _process_share(residual: Array, counts: Array) -> Array:
