@@ -121,16 +121,16 @@ def _several(space: Space, states: Any) -> bool:
     listed = isinstance(states, list | tuple) and len(states) > 0
     if not listed and not (isinstance(states, np.ndarray) and states.ndim > 2 and len(states)):
         return False
-    first = checks.array("states[0]", states[0], finite=False)
+    first = checks.array("states[0]", space.ordered(states[0], "states[0]"), finite=False)
     return first.size not in map(math.prod, space.layouts) and (first.ndim > 1 or space.size == 1)
 
 
 def _frames(space: Space, name: str, recording: Any, m: int) -> Array:
-    values = checks.array(name, recording, finite=False)
+    values = checks.array(name, space.ordered(recording, name), finite=False)
     if values.ndim == 3 and values.shape[2] == 1:  # each frame is a column
-        recording = values = values[..., 0]
+        values = values[..., 0]
     if values.ndim == 1 and space.size == 1:
-        recording = values = values[:, None]
+        values = values[:, None]
     fits, turned = values.shape[1:] in space.layouts, values.shape[:-1] in space.layouts
     # The end columns of a single field on a line, where the grid fixes their values.
     sides = space.axes[0].ends if len(space.axes) == len(space.fields) == 1 else ()
@@ -150,14 +150,14 @@ def _frames(space: Space, name: str, recording: Any, m: int) -> Array:
         )
     if ends and values.shape[1] != space.size:
         _check_ends(name, values[_sound(values)], {side: sides[side] for side in ends}, m)
-    return space.trajectory(recording, name, finite=False)
+    return space.trajectory(values, name, finite=False)
 
 
 def _check_ends(name: str, values: Array, ends: dict[int, Boundary], m: int) -> None:
     """Refuse a recording whose end columns don't stay at the grid's Dirichlet values.
 
-    An end varies if its usual distance from its median is `SUPPORT` times that of white noise with
-    the same second differences, plus `END_DRIFT` of the recording's range.
+    An end varies if its usual distance from its median passes (1 + `END_CHANCE`/√T) times that of
+    white noise with the same second differences, plus `END_DRIFT` of the recording's range.
     """
     faults, first_new = [], m
     for column, end in ends.items():
@@ -167,8 +167,8 @@ def _check_ends(name: str, values: Array, ends: dict[int, Boundary], m: int) -> 
         level, rounding = np.median(y), SINGLE_PRECISION * np.abs(y).max()
         spread = np.quantile(abs(y - level), tuning.USUAL_QUANTILE)
         noise = np.quantile(abs(np.diff(y, 2)), tuning.USUAL_QUANTILE) / 6**0.5
-        allowed = tuning.SUPPORT * noise + tuning.END_DRIFT * span + rounding
-        if len(y) >= tuning.SHORTEST_SCREENED and spread > allowed:
+        allowed = (1 + tuning.END_CHANCE / len(y) ** 0.5) * noise + tuning.END_DRIFT * span
+        if len(y) >= tuning.SHORTEST_SCREENED and spread > allowed + rounding:
             faults.append(
                 f"varies from {y.min():.4g} to {y.max():.4g} at the {side} end, so give the grid "
                 f"Boundary('dirichlet', input={m}) there, and pass that end's mean over each "

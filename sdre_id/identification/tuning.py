@@ -88,4 +88,5 @@ SPIKE, USUAL_QUANTILE = 5.0, 0.8  # a spike stands out by so many usual steps; w
 SHORTEST_SCREENED = 11  # frames that it takes to tell a spike or a varying end from noise
 LONGEST_GAP = 3  # steps that one transition may span where frames are missing
 END_OFFSET, END_DRIFT = 0.1, 0.01  # most for a Dirichlet end, as parts of the recording's range
+END_CHANCE = 10.0  # an end's spread may pass that of its noise by this part over √T
 END_CONTRAST = 10.0  # a fixed end varies so many times less than a frame does

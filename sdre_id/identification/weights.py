@@ -34,11 +34,13 @@ class NoiseResponse:
         self._weights = form.in_time.matrix @ form.by_frame  # of each frame: (4, R, frames)
         self._time = self._weights.transpose(1, 0, 2) @ self._weights.transpose(1, 2, 0)
 
-        relative = np.ones(1)
+        relative = form.level
         if len(form.level) > 1:
             residual = form.residual(equation.combination(theta), form.in_space.widths[-1])
             relative = form.in_space.median(abs(residual)) + tuning.ROUNDING * form.level
-        size, repeats = PROBE_SIZE * (form.level / relative).min(), PROBES // PROBED_FRAMES
+        # A field counts as at least as large as its noise. Otherwise one that reads zero would make
+        # the perturbation of the others vanish in rounding.
+        size, repeats = PROBE_SIZE * max((form.level / relative).min(), 1), PROBES // PROBED_FRAMES
         chosen = np.tile(np.arange(PROBED_FRAMES) * len(batch) // PROBED_FRAMES, repeats + 1)
         x, u = batch.frames[batch.starts[chosen]], batch.inputs[chosen]
         x[PROBED_FRAMES:] += size * relative[equation.library.space.owner] * _signs(x.shape[1])

@@ -1,12 +1,15 @@
 """`identify` on arrays as users have them."""
 
+from datetime import timedelta
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.io import loadmat
 
 from sdre_id.errors import InputError
 from sdre_id.identification import identify
-from sdre_id.models import Grid, Library, Term
+from sdre_id.models import Boundary, Grid, Library, Term
 
 EIGHT = ["y", "y^2", "y^3", "y_x", "y*y_x", "y_xx", "y_xxx", "y_xxxx"]
 PUBLIC = {
@@ -138,3 +141,89 @@ def test_a_square_recording_with_its_axes_swapped(wave):
 def test_bad_input(wave, change, words):
     with pytest.raises(InputError, match=words):
         fit(wave, **({"states": wave.real} | change(wave)))
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        np.timedelta64(20, "ms"),
+        np.full(40, 20_000_000, "timedelta64[ns]"),
+        timedelta(seconds=0.02),
+        pd.Timedelta("20ms"),
+        np.diff(pd.date_range("2020-01-01", periods=41, freq="20ms")),
+        pd.Series(pd.date_range("2020-01-01", periods=41, freq="20ms", tz="UTC")).diff()[1:],
+    ],
+)
+def test_durations_are_seconds(wave, steps):
+    assert np.array_equal(fit(wave, wave.real, dt=steps).mean, fit(wave, wave.real).mean)
+    twice = {"states": [wave.real] * 2, "inputs": [wave.inputs] * 2}
+    assert np.array_equal(fit(wave, dt=[steps] * 2, **twice).mean, fit(wave, **twice).mean)
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        pd.Series({"y": (0.5, 0.01), "y_xx": (0.02, 0.001)}),
+        pd.DataFrame({"std": [0.01, 0.001], "mean": [0.5, 0.02]}, index=["y", "y_xx"]),
+        pd.DataFrame({"y": [0.01, 0.5], "y_xx": [0.001, 0.02]}, index=["std", "mean"]),
+        {"y": {"std": 0.01, "mean": 0.5}, "y_xx": [0.02, 0.001]},
+    ],
+)
+def test_labelled_priors_and_signs_are_read_by_label(wave, prior):
+    plain = {"prior": {"y_xx": (0.02, 0.001), "y": (0.5, 0.01)}, "signs": {"y_xx": 1, "y*y_x": 1}}
+    labelled = fit(wave, wave.real, prior=prior, signs=pd.Series({"y*y_x": 1, "y_xx": 1}))
+    np.testing.assert_allclose(labelled.mean, fit(wave, wave.real, **plain).mean, rtol=1e-6)
+
+
+def test_a_table_of_named_states_is_read_by_label(pendulum):
+    library = Library(pendulum.library.terms, states=["angle", "speed"], known={"velocity": 1})
+    table = pd.DataFrame({"speed": pendulum.states[:, 1], "angle": pendulum.states[:, 0]})
+    table.insert(0, "time", pd.date_range("2020-01-01", periods=len(table), freq="20ms"))
+    for states, inputs in (table, pendulum.inputs), ([table], [pendulum.inputs]):
+        posterior = identify(library, states, dt=0.02, inputs=inputs)
+        np.testing.assert_allclose(posterior.mean, pendulum.model.coefficients, rtol=1e-3)
+
+
+def test_a_periodic_recording_may_store_both_ends():
+    grid = Grid((0, 2 * np.pi), points=32, boundary="periodic")
+    x, t = np.linspace(0, 2 * np.pi, 33), 0.05 * np.arange(33)[:, None]
+    y = sum(np.exp(-0.1 * k**2 * t) * np.sin(k * (x - t)) for k in (1, 2))
+    library = Library(["y_x", "y_xx"], grid=grid, order="spectral")
+    np.testing.assert_allclose(identify(library, y, dt=0.05).mean, [-1, 0.1], rtol=1e-4)
+
+
+@pytest.mark.parametrize("noise", [0, 0.02])
+@pytest.mark.parametrize("level", [0, 12])
+def test_the_remedy_for_ends_that_vary_gives_the_diffusivity(level, noise):
+    """Heat waves enter a rod whose ends are recorded too."""
+    x, t, y = np.linspace(0, 1, 41), 0.02 * np.arange(200)[:, None], level
+    for frequency in 3, 7:
+        k = np.sqrt(frequency / 2 / 0.3)
+        y = y + np.exp(-k * x) * np.sin(frequency * t - k * x)
+    y += noise * np.random.default_rng(0).normal(size=y.shape)
+    for boundary in "dirichlet", Boundary("dirichlet", value=level):
+        with pytest.raises(InputError, match=r"left end.*input=0.*right end.*input=1"):
+            identify(Library(["y_xx"], grid=Grid((0, 1), points=41, boundary=boundary)), y, dt=0.02)
+
+    driven = Boundary("dirichlet", input=0), Boundary("dirichlet", input=1)
+    library, ends = Library(["y_xx"], grid=Grid((0, 1), points=41, boundary=driven)), y[:, [0, -1]]
+    posterior = identify(library, y, dt=0.02, inputs=(ends[1:] + ends[:-1]) / 2)
+    assert posterior["y_xx"] == pytest.approx(0.3, rel=0.02)
+
+
+def test_noise_and_a_first_frame_that_disagrees_are_not_ends_that_vary(wave):
+    for seed in range(20):
+        states = np.pad(wave.real, ((0, 0), (1, 1)))
+        states += 0.02 * np.random.default_rng(seed).normal(size=states.shape)
+        states[0, 0] = 1
+        assert np.array_equal(fit(wave, states).mean, fit(wave, states[:, 1:-1]).mean)
+
+
+def test_the_remedy_for_a_slow_channel_gives_the_coefficients(pendulum, tools):
+    inputs = np.zeros((150, 1))
+    states = tools.run(pendulum.model, [1.5, 0], inputs, 0.02)
+    states[np.arange(151) % 5 > 0, 1] = np.nan
+    with pytest.raises(InputError, match="just the complete frames"):
+        identify(pendulum.library, states, dt=0.02, inputs=inputs)
+    posterior = identify(pendulum.library, states[::5], dt=0.1, inputs=inputs[::5])
+    assert posterior["gravity"] == pytest.approx(9.81, rel=0.01)

@@ -90,3 +90,16 @@ def test_the_published_regression_is_confidently_wrong_on_a_real_plant(wave, too
     tools.stream(identifier, wave.real, wave.inputs, wave.dt)
     assert not identifier.frozen
     assert (np.abs(identifier.posterior.mean - wave.truth) / identifier.posterior.std).max() > 100
+
+
+def test_rows_with_unit_errors_give_the_same_belief_and_its_marginals():
+    rng = np.random.default_rng(0)
+    rows, mean, std = rng.normal(size=(9, 4)), rng.normal(size=3), np.array([0.1, 1, 10])
+    taught = BayesianRegression(mean, std**2, sigma=1)
+    taught.update(rows[:, :-1], rows[:, -1])
+    belief = BayesianRegression.from_rows(mean, std, rows[:2], rows[2:])
+    np.testing.assert_allclose(belief.mean, taught.mean)
+    R, m = belief.factor[1:-1, 1:-1], belief.mean
+    np.testing.assert_allclose(np.linalg.inv(R.T @ R), taught.covariance[1:, 1:])
+    chi_square = ((rows @ [*m, -1]) ** 2).sum() + (((m - mean) / std) ** 2).sum()
+    assert belief.factor[-1, -1] ** 2 == pytest.approx(chi_square)

@@ -1,6 +1,7 @@
 """What the identifiers do over the course of a run."""
 
 import pickle
+from itertools import groupby
 from types import SimpleNamespace
 
 import numpy as np
@@ -176,3 +177,58 @@ def test_a_tentative_model_is_not_followed_into_a_bold_input(tentative):
     x = 0.5 + 0.4 * np.cos(np.pi * nodes / 2)
     first, second = controller.step(x), controller.step(0.9 * x)
     assert (np.linalg.norm(second) < 2 * np.linalg.norm(first)) == tentative
+
+
+@pytest.mark.parametrize("kind", [WeakFormIdentifier, PublishedIdentifier])
+def test_a_step_may_be_a_duration(wave, tools, kind):
+    first, second = kind(wave.library, wave.B), kind(wave.library, wave.B)
+    tools.stream(first, wave.exact, wave.inputs[:3], 0.02)
+    tools.stream(second, wave.exact, wave.inputs[:3], np.timedelta64(20_000_000, "ns"))
+    assert np.array_equal(first.posterior.mean, second.posterior.mean)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dead", [0, 1])
+@pytest.mark.parametrize("noise", [0, 1e-9, 0.003])
+def test_a_sensor_that_reads_zero_breaks_no_fit(pendulum, tools, dead, noise):
+    states = np.column_stack([np.full(151, 3.0), np.full(151, 0.5)])
+    states += noise * np.random.default_rng(0).normal(size=states.shape)
+    states[:, dead] = 0
+    identifier = WeakFormIdentifier(pendulum.library)
+    events = tools.stream(identifier, states, pendulum.inputs, 0.02)
+    assert not [text for _, text in events if "left out" in text]
+    assert np.isfinite(
+        identify(pendulum.library, states, dt=0.02, inputs=pendulum.inputs).std
+    ).all()
+
+
+def test_the_phases_of_an_exact_and_of_a_noisy_run(wave):
+    def phases(states, episodes):
+        identifier, seen = WeakFormIdentifier(wave.library, wave.B), []
+        for k in list(range(40)) * episodes:
+            if not k:
+                identifier.interrupt()
+            identifier.update(states[k], wave.inputs[k], states[k + 1], wave.dt)
+            seen.append(identifier.state()["phase"])
+        return [(phase, len(list(run))) for phase, run in groupby(seen)]
+
+    assert phases(wave.exact, 1) == [("confirming", 1), ("resting", 39)]
+    assert phases(noisy(wave), 2) == [("learning", 63), ("monitoring", 17)]
+
+
+@pytest.mark.parametrize(("exact", "step"), [(True, 1), (True, 5), (False, 0), (False, 21)])
+def test_a_state_of_version_1_continues(wave, tools, exact, step):
+    states = wave.exact if exact else noisy(wave)
+    first = tools.learnt(wave.library, wave.B, states, wave.inputs[:step], wave.dt)
+    new = first.state()
+    old = {"stretch": new["batch"]}
+    for name, summary in ("memory", new["past"]), ("latest", new["current"]):
+        old[name] = dict(zip(["rows", "sizes", "squares"], summary.values(), strict=True))
+    old["progress"] = {name: new[name] for name in ("joined", "fitted", "checked", "theta")}
+    old["progress"] |= {"usual": new["baseline"], "eager": step != 5, "certain": exact}
+    second = WeakFormIdentifier(wave.library, wave.B)
+    second.restore(old)
+    np.testing.assert_equal(second.state(), new)
+    for identifier in first, second:
+        tools.stream(identifier, states[step:], wave.inputs[step:], wave.dt)
+    assert np.array_equal(first.posterior.covariance, second.posterior.covariance)

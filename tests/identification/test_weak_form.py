@@ -8,7 +8,7 @@ from scipy.linalg import expm
 
 from sdre_id.identification import identify
 from sdre_id.identification.equation import Batch
-from sdre_id.models import Boundary, Grid, Library, Source, Term
+from sdre_id.models import Boundary, Grid, Library, Source, Space, Term
 
 
 def integration_error(steps):
@@ -173,3 +173,34 @@ def test_the_error_bars_cover_the_quadrature_error_of_a_small_linear_system():
         states.append(step @ np.append(states[-1], u))
     posterior = identify(library, states, dt=1, inputs=inputs)
     assert (np.abs(posterior.mean - truth) < np.minimum(3 * posterior.std, 1e-3 * truth)).all()
+
+
+def test_many_batches_of_one_mode_do_not_tell_diffusion_from_decay():
+    grid, times = Grid((0, 1), points=41), 0.0003 * np.arange(600)[:, None]
+    library, y = Library(["y", "y_xx"], grid=grid), np.exp(-(np.pi**2) * times)
+    noise = 0.005 * np.random.default_rng(0).normal(size=(5, 600, 39))
+    stds = [identify(library, y * np.sin(np.pi * grid.nodes) + e, dt=0.0003).std[1] for e in noise]
+    assert np.median(stds) > 1
+
+
+def test_each_field_has_its_own_windows_and_noise_level():
+    """Two rods of different sizes and units, and a scalar, where the larger is the noisier."""
+    grids = Grid((0, 1), points=81), Grid((0, 1), points=31)
+    space = Space({"T": grids[0], "c": grids[1], "q": None})
+    blocks = [Library(["y_xx"], grid=g).model([1]).A(g.nodes).toarray() for g in grids] + [[[-1]]]
+    terms = []
+    for field, block in zip(space.fields, blocks, strict=True):
+        A = np.zeros((space.size, space.size))
+        A[field.states, field.states] = block
+        terms.append(Term(field.name, A=A))
+    library, truth = Library(terms, states=space), np.array([0.5, 0.02, 3])
+    shapes = [np.sin(np.pi * g.nodes) + np.sin(3 * np.pi * g.nodes) for g in grids]
+    units = np.array([300, 0.01, 1])[space.owner]
+    states = [units * np.concatenate([*shapes, [1]])]
+    step = expm(0.005 * library.model(truth).A(states[0]))
+    for _ in range(100):
+        states.append(step @ states[-1])
+    noisy = states + 0.01 * units * np.random.default_rng(0).normal(size=(101, space.size))
+    posterior = identify(library, noisy, dt=0.005)
+    np.testing.assert_allclose(posterior.mean, truth, rtol=0.03)
+    assert (np.abs(posterior.mean - truth) < 3 * posterior.std).all()
