@@ -53,10 +53,11 @@ class Selection:
         Leaving terms out sharpens the mean, but it may be a mistake. So the covariance doesn't
         shrink: it is Σ + (m_S − m)(m_S − m)ᵀ, the mean square error under the whole posterior.
         """
-        whole = Subset(summary.belief().factor, np.ones(len(self._signs), bool))
-        best = self._best(whole)
+        whole = summary.belief()
+        m, root = whole.mean, whole.root
+        best = self._search(whole.factor, m, np.linalg.norm(root, axis=1))
         mean = self._with_diffusion(best, np.append(0, summary.scales[:-1]))[1:]
-        root = np.column_stack([whole.root[1:], mean - whole.mean[1:]])
+        root = np.column_stack([root[1:], mean - m[1:]])
         library, present = self._library, self._free[best.chosen[1:]].tolist()
         active = [n for j, n in enumerate(library.names) if j in present or library.known.get(n)]
         _, change, _, beyond_noise = summary.squares
@@ -75,20 +76,15 @@ class Selection:
         orders = self._dissipation * np.sign(posterior.mean)
         return bool(orders.min() > -orders.max() or not orders.any())
 
-    def _best(self, whole: "Subset") -> "Subset":
+    def _search(self, factor: Array, mean: Array, std: Array) -> "Subset":
+        """Return the best subset, starting from the terms that the whole posterior supports."""
         # A term of the prior stays until the data know more about it than the prior did.
-        penalty = np.where(whole.std > tuning.PRIOR_KEPT * self._prior_std, -np.inf, SUPPORT**2)
+        penalty = np.where(std > tuning.PRIOR_KEPT * self._prior_std, -np.inf, SUPPORT**2)
         penalty[0] = tuning.IMPLICITNESS_PENALTY
-        clear = whole.mean**2 > penalty * whole.std**2
+        clear = mean**2 > penalty * std**2
         # Without clear evidence, the highest even derivative is taken to dissipate or be absent.
         signs = np.where(self._signs, self._signs, self._leading * ~clear)
-        best = stepwise(Subset(whole.factor, clear), penalty, signs, self._favoured)
-        if best.misfit - whole.misfit < SUPPORT**2 and (best.chosen == clear).all():
-            return best
-        # Some terms matter only together, and a search from the other end finds those.
-        other = stepwise(whole, penalty, signs, self._favoured)
-        penalty = (penalty - tuning.FAVOURED_DISCOUNT * self._favoured).clip(0)
-        return min(best, other, key=lambda subset: subset.misfit + penalty @ subset.chosen)
+        return stepwise(Subset(factor, clear), penalty, signs, self._favoured)
 
     def _with_diffusion(self, best: "Subset", scales: Array) -> Array:
         """Return the mean of `best`, with some diffusion if it has none but the data allow for it.
@@ -115,24 +111,21 @@ class Subset:
     """The posterior with this `factor`, given that all but the `chosen` of k parameters are zero.
 
     Attributes:
-        misfit: Its χ².
         mean, std: The estimate of each chosen parameter, and that of any other if it alone were
             added, both of shape (k,). Dropping or adding one changes χ² by (mean/std)².
-        root: L, where LLᵀ is the covariance of the chosen parameters.
     """
 
     def __init__(self, factor: Array, chosen: Array) -> None:
         self.factor, self.chosen, k = factor, chosen, np.count_nonzero(chosen)
         order = np.argsort(~chosen, kind="stable")
         factor = triangle(factor[:, [*order.tolist(), -1]])
-        self.root = lapack.dtrtri(factor[:k, :k])[0] if k else factor[:0, :0]
+        root = lapack.dtrtri(factor[:k, :k])[0] if k else factor[:0, :0]
         others, residual = factor[k:, k:-1], factor[k:, -1]
         variance = 1 / (others**2).sum(axis=0)
-        self.misfit = residual @ residual
         self.mean, self.std = np.empty((2, len(chosen)))
-        self.mean[order[:k]] = self.root @ factor[:k, -1]
+        self.mean[order[:k]] = root @ factor[:k, -1]
         self.mean[order[k:]] = residual @ others * variance
-        self.std[order] = np.sqrt(np.concatenate([(self.root**2).sum(axis=1), variance]))
+        self.std[order] = np.sqrt(np.concatenate([(root**2).sum(axis=1), variance]))
 
 
 def stepwise(subset: Subset, penalty: Array, signs: Array, favoured: Array) -> Subset:

@@ -65,7 +65,6 @@ REST_RESIDUAL = 9.0  # at rest, a contradiction needs so many times the past's m
 SUPPORT = 3.0  # standard deviations by which an estimate must differ from zero
 IMPLICITNESS_PENALTY = 4.0  # in χ²; implicit Euler plants are common, so a needs less support
 FAVOURED_DROP, FAVOURED_ADD = 0.5, 1.1  # factors on the gain of dropping or adding a favoured term
-FAVOURED_DISCOUNT = 4.0  # in χ², on a favoured term's penalty when two searches are compared
 PRIOR_KEPT = 0.5  # a term of the prior stays while its std is above this part of the prior's
 OPEN_DIFFUSION = 0.01  # diffusion is undecided if its std passes this part of the largest term
 AFTER_CHANGE = 0.3  # relative std with which a coefficient is still believed after a change
