@@ -4,6 +4,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from numpy.linalg import norm
 from scipy.linalg import lapack
 
 from ..checks import Array
@@ -39,9 +40,10 @@ def fit(
     if start is None and past.rows.any():
         start = np.append(form.prior_mean[: equation.a], past.belief(form.scales).mean)
     # Narrow windows can't give the first guess: their noise favours a model without derivatives.
-    guess, _, residual = form.least_squares(form.prior_mean, form.sums[:, :, None, form.wide])
+    guess, _, residual = form.least_squares(form.prior_mean, wide := form.widest())
     noise = NoiseResponse(form, guess)
-    if start is not None and _still_fits(form, noise, start, guess, residual, past):
+    ratio = np.inf if start is None else norm(form.columns(start, wide)[-1]) / (residual + TINY)
+    if start is not None and _still_fits(form, noise, start, guess, float(ratio), past):
         theta, std = start, np.zeros(len(equation.free))
         earlier = [np.hstack([np.zeros((len(past.rows), equation.a)), past.rows])]
     else:
@@ -88,23 +90,17 @@ def _exact_fit(form: WeakForm) -> Fit | None:
 
 
 def _still_fits(
-    form: WeakForm, noise: NoiseResponse, start: Array, guess: Array, residual: float, past: Summary
+    form: WeakForm, noise: NoiseResponse, start: Array, guess: Array, ratio: float, past: Summary
 ) -> bool:
-    """Whether to go on from `start`, and not from the `guess` that leaves this `residual`.
+    """Whether to go on from `start`, and not from a fresh `guess`.
 
-    The statistic is the ratio of their residuals in the wide rows. A model that the past supports
-    is given up only on plain evidence: it implies far more noise than the guess, or it fits
-    worse and noise doesn't account for that.
+    `ratio` is that of their residuals in the wide rows. A model that the past supports
+    gets a larger limit, but must not imply `WARM_NOISE` times the guess's noise variance.
     """
-    wide = form.columns(start, form.sums[:, :, None, form.wide])[-1]
-    ratio = np.linalg.norm(wide) / (residual + TINY**2)
     if not past.rows.any():
-        return bool(ratio < tuning.WARM_FIT)
+        return ratio < tuning.WARM_FIT
     implied, least = (noise.estimate(form.equation.combination(t))[0] for t in (start, guess))
-    return bool((implied <= tuning.WARM_NOISE * least).all()) and (
-        ratio < tuning.WARM_FIT_WITH_PAST
-        or weigh(form, noise, start).excess[form.wide].mean() < tuning.WARM_EXCESS
-    )
+    return bool(ratio < tuning.WARM_FIT_WITH_PAST and (implied <= tuning.WARM_NOISE * least).all())
 
 
 def _for_theta(rows: Array, theta: Array) -> Array:
@@ -143,11 +139,9 @@ class Bands:
 
     def __init__(self, form: WeakForm, noise: NoiseResponse, past: Summary) -> None:
         pairs = list(product(form.in_time.widths, form.in_space.widths))
-        shapes = np.array([(t.stop - t.start, s.stop - s.start) for t, s in pairs])
-        counts = shapes.prod(axis=1)
+        counts = np.array([(t.stop - t.start) * (s.stop - s.start) for t, s in pairs])
         self._used = used = np.flatnonzero(counts >= min(len(form.scales) + 2, counts[-1]))
         self._places, self._counts = [pairs[b] for b in used], counts[used, None, None]
-        self._sampling = 1 / (tuning.PROBES * shapes[used, 1, None, None])
         self._noise, self._mu, self._precision = noise, form.equation.mu, form.prior_std**-2.0
         self._past = [gram(past.rows[:, 1:-1].T)] if past.has_data else []
 
@@ -166,11 +160,8 @@ class Bands:
         # Trust an equation less if its band fits badly, or if it leans on the noise's estimate.
         misfit = np.maximum(G[:, -1:, -1:] / counts, 1)
         variance = misfit + (tuning.NOISE_ERROR * V @ N[:, :-1, -1:]) ** 2
-        variance += self._sampling * np.abs(fractions[..., None] * N[:, -1:, -1:])
         V *= kept / np.sqrt(variance)
         equations = V @ (G - N)[:, :-1]
-        # A and s hold the same noise, which would bias their product. Take that part out of A.
-        equations[..., :-1] -= equations[..., -1:] * (N[:, -1:, :-1] / (counts * misfit))
 
         shares = self._shares(equations[..., :-1])
         chosen = np.flatnonzero(shares > tuning.LEAST_SHARE)
@@ -264,7 +255,7 @@ def covariance(
 
     # No number of rows averages away what the corrections leave of the discretisation error.
     A = mixture @ equations.stacked[:, :-1]
-    norms = np.linalg.norm(A, axis=0) + TINY
+    norms = norm(A, axis=0) + TINY
     # In a small linear system a can stand in for b, so only implicit Euler is free of this.
     used = np.maximum(np.abs(theta[:2]), [1 - abs(theta[equation.a]), 0])
     corrections = tuning.UNCORRECTED * np.minimum(used * norms[:2] + equations.residual, norms[:2])

@@ -1,7 +1,6 @@
 """The regression that a batch gives, with one row for each window, and what is kept of it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -127,11 +126,11 @@ class WeakForm:
         error = self.level * np.where(count - used > tuning.SPARE_ROWS, tuning.ROUNDING, 1)
         self.floor = error[space.field] ** 2
 
-    @cached_property
-    def wide(self) -> Array:
-        """Which rows are the widest, shape (R, K): about `WIDE_ROWS` for each coefficient."""
+    def widest(self) -> Array:
+        """Return the `sums` of the widest rows, about `WIDE_ROWS` for each coefficient."""
         depth = self.in_time.members.argmax(axis=0)[:, None] + self.in_space.members.argmax(axis=0)
-        return depth <= np.sort(depth, axis=None)[: tuning.WIDE_ROWS * len(self.scales)][-1]
+        deepest = np.sort(depth, axis=None)[: tuning.WIDE_ROWS * len(self.scales)][-1]
+        return self.sums[:, :, None, depth <= deepest]
 
     def columns(self, theta: Array, sums: Array) -> Array:
         """Return −∂r/∂θ and r, shape (P + 1, rows), for a part of the `sums`."""
