@@ -10,8 +10,7 @@ from threadpoolctl import ThreadpoolController
 from timing import best_time
 
 from sdre_id import Problem
-from sdre_id.checks import Array, Matrix
-from sdre_id.linalg import to_dense
+from sdre_id.checks import Array, Matrix, dense
 
 POOLS = ThreadpoolController()
 
@@ -59,9 +58,9 @@ def newton_krylov(problem: Problem, x: Array, u: Array, tolerance: float) -> Arr
 def plain_loop(problem: Problem) -> float:
     """Return the cost of SDRE control with slycot, and `newton_krylov` at the slides' tolerance."""
     x, B, dt, cost = problem.x0, problem.B, problem.dt, 0.0
-    Q, R = map(to_dense, problem.cost.at(x))
+    Q, R = map(dense, problem.cost.at(x))
     for _ in range(problem.steps):
-        A = to_dense(problem.model.A(x))
+        A = dense(problem.model.A(x))
         K = care(A, B, Q, R)
         u = -K @ np.linalg.solve(np.eye(len(x)) - dt * (A - B @ K), x)
         x = newton_krylov(problem, x, u, 1e-5)

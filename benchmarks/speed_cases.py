@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sdre_id import Grid, Library, Model, OnlineRLController, Problem, Term, problems
-from sdre_id.checks import Array, Matrix
-from sdre_id.linalg import to_dense
+from sdre_id.checks import Array, Matrix, dense
 from sdre_id.problems.published import indicator
 
 
@@ -114,7 +113,7 @@ class Run:
     gains: list[Array] = field(default_factory=list)
 
     def dense(self, index: int) -> tuple[Array, ...]:
-        return tuple(map(to_dense, self.equations[index]))
+        return tuple(map(dense, self.equations[index]))
 
 
 def run(problem: Problem, kind: type = OnlineRLController, steps: int | None = None) -> Run:

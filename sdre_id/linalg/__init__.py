@@ -1,18 +1,21 @@
 """Shifted solves with banded, periodic, sparse and dense matrices, and BLAS thread control."""
 
-from .bands import Band, as_band, to_dense
+from .bands import Band, as_band
 from .closed_loop import solve_closed_loop
-from .factors import Factors, Resolvents, Scattered, factorize
+from .dense import EPS, inverse, norm
+from .factors import Factors, GeneralSparse, Resolvents, factorize
 from .threads import single_thread
 
 __all__ = [
+    "EPS",
     "Band",
     "Factors",
+    "GeneralSparse",
     "Resolvents",
-    "Scattered",
     "as_band",
     "factorize",
+    "inverse",
+    "norm",
     "single_thread",
     "solve_closed_loop",
-    "to_dense",
 ]

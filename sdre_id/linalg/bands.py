@@ -68,19 +68,3 @@ def _gather(n: int, rows: Array, columns: Array, values: Array) -> Band | None:
 def _width(rows: Array, columns: Array) -> int:
     offsets = columns - rows
     return int(offsets.max(initial=0) - offsets.min(initial=0)) + 1
-
-
-def to_dense(A: Matrix) -> Array:
-    """Return A as an array. For stored diagonals this is many times quicker than `toarray`."""
-    if isinstance(A, np.ndarray):
-        return A
-    n = A.shape[0]
-    if A.format != "dia" or A.data.shape[1] != n:
-        return A.toarray()
-    dense = np.zeros((n, n))
-    for offset, values in zip(A.offsets.tolist(), A.data, strict=True):
-        first, last = max(offset, 0), max(0, n + min(offset, 0))
-        dense.ravel()[first + (first - offset) * n :: n + 1][: max(0, last - first)] = values[
-            first:last
-        ]
-    return dense

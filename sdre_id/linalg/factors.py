@@ -89,7 +89,7 @@ class BandFactors(Factors):
         return x
 
 
-class Scattered:
+class GeneralSparse:
     """A sparse matrix that is no narrow band, and the numbering that keeps its factors sparse.
 
     To find that numbering takes almost as long as to factorise, so the first factors leave it here
@@ -108,7 +108,7 @@ class Scattered:
 
 
 class SparseFactors(Factors):
-    def __init__(self, A: Scattered, shift: complex) -> None:
+    def __init__(self, A: GeneralSparse, shift: complex) -> None:
         self.is_complex = isinstance(shift, complex)
         self.order, self.place = A.order, A.place
         matrix = A.matrix if A.order is None else A.reordered
@@ -144,13 +144,13 @@ def factorize(A: Matrix, shift: complex = 0.0) -> Factors:
     if isinstance(A, np.ndarray):
         return DenseFactors(A, shift)
     band = as_band(A)
-    return BandFactors(band, np.array([shift])) if band else SparseFactors(Scattered(A), shift)
+    return BandFactors(band, np.array([shift])) if band else SparseFactors(GeneralSparse(A), shift)
 
 
 class Resolvents:
-    """(A − sⱼI)⁻¹ for J complex shifts at once, where A is an (n, n) `Band` or `Scattered`."""
+    """(A − sⱼI)⁻¹ for J complex shifts at once, where A is an (n, n) `Band` or `GeneralSparse`."""
 
-    def __init__(self, A: Band | Scattered, shifts: Array) -> None:
+    def __init__(self, A: Band | GeneralSparse, shifts: Array) -> None:
         if isinstance(A, Band):
             self.factors: list[Factors] = [BandFactors(A, shifts)]
         else:

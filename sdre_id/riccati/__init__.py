@@ -1,8 +1,7 @@
 """The algebraic Riccati equation AᵀP + PA − PBR⁻¹BᵀP + Q = 0 and its gain K = R⁻¹BᵀP."""
 
-from .care import CareSolution, solve_care
-from .common import Gain
-from .margin import stabilisability
+from .hautus import stabilisability
+from .newton import Gain
 from .sampled import (
     HorizonGain,
     finite_horizon_gains,
@@ -10,7 +9,7 @@ from .sampled import (
     sampled_weights,
     zero_order_hold,
 )
-from .solver import GainSolver, lqr_gain
+from .solver import CareSolution, GainSolver, lqr_gain, solve_care
 from .weights import input_weight, state_weight
 
 __all__ = [

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from ..checks import Array
-from .common import EPS, Failure, inverse, norm
+from ..linalg import EPS, inverse, norm
 
 MOST_DOUBLINGS = 40
 """Over a longer horizon, rounding alone makes an undamped mode grow or decay."""
@@ -44,19 +44,22 @@ def doublings(E: Array, G: Array, P: Array) -> Iterator[tuple[Array, float]]:
         E, G, P = E.dot(WE), G + E.dot(W.dot(G)).dot(E.T), P + E.T.dot(P.dot(WE))
 
 
-def first_shift(A: Array, B: Array, Q: Array) -> float:
-    """Guess the geometric mean of the fastest and the slowest closed-loop pole."""
+def cayley_shift(A: Array, B: Array, Q: Array) -> float:
+    """Guess the geometric mean of the closed loop's fastest and slowest rates.
+
+    Their ratio is taken to be ((n + 1)/π)², which is about that of diffusion on n nodes.
+    """
     fastest = abs(A).sum(axis=0).max() + math.sqrt(abs(np.vdot(B, Q @ B)))
     return float(fastest * math.pi / (len(A) + 1)) or 1.0
 
 
-def doubling(A: Array, B: Array, Q: Array, shift: float) -> Array:
+def by_doubling(A: Array, B: Array, Q: Array) -> Array:
     """Return P with AᵀP + PA − PBBᵀP + Q = 0. A Cayley transform makes that a discrete equation."""
-    identity = np.eye(len(A))
+    identity, shift = np.eye(len(A)), cayley_shift(A, B, Q)
     M = inverse(A - shift * identity)
     G = (M @ B) @ (M @ B).T
     W = 2 * shift * inverse(identity + G @ Q)
     for P, error in doublings(identity + W @ M, W @ G, M.T @ Q @ W @ M):
         if error < math.sqrt(EPS):  # One Newton step does the rest.
             return (P + P.T) / 2
-    raise Failure("doubling did not converge")
+    raise LinAlgError("doubling did not converge")

@@ -18,11 +18,10 @@ from scipy.linalg import expm, lapack
 from .. import checks
 from ..checks import Array
 from ..errors import RiccatiError
-from ..linalg import single_thread
-from .care import USELESS, check_dense_size
-from .common import EPS, norm
+from ..linalg import EPS, norm, single_thread
+from . import tuning
 from .doubling import doublings
-from .solver import lqr_gain
+from .solver import check_dense_size, lqr_gain
 from .weights import input_weight
 
 
@@ -48,7 +47,7 @@ def sampled_gain(A: Any, B: Any, Q: Any, R: Any, dt: float) -> Array:
     """
     A, dt = checks.square("A", A), checks.positive("dt", dt)
     n = A.shape[0]
-    check_dense_size(n, "Use a coarser grid")
+    check_dense_size(n, "Use fewer states")
     B = checks.input_matrix("B", B, n)
     # With the continuous solution, any stabilising input costs x₀ᵀPx₀ + ∫ ‖u + Kx‖²_R dt. Unlike
     # Q, the second term sees every unstable mode, as doubling needs.
@@ -128,7 +127,7 @@ def finite_horizon_gains(
         curvature, slope = R + BP.dot(B), BP.dot(A) + S.T
         _, K, indefinite = lapack.dposv(curvature, slope)
         rounding = EPS * np.vdot(abs(B), abs(P).dot(abs(B)))
-        if indefinite or not rounding < USELESS * curvature.trace():
+        if indefinite or not rounding < tuning.LARGEST_ERROR * curvature.trace():
             return
         P = Q + A.T.dot(P).dot(A) - slope.T.dot(K)
         yield HorizonGain(2**count, K, 0.5 * (P + P.T), converged=error < EPS)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from sdre_id.linalg import Resolvents, Scattered, as_band, factorize, to_dense
+from sdre_id.linalg import GeneralSparse, Resolvents, as_band, factorize
 
 N = 130
 PATTERNS = {
@@ -60,8 +60,7 @@ def test_many_shifts_at_once(pattern):
     rng = np.random.default_rng(1)
     offsets, shifts = PATTERNS[pattern], np.array([5 + 1j, 7 + 2j, 9 + 9j])
     A = sparse.dia_array((rng.normal(size=(len(offsets), N)), offsets), shape=(N, N))
-    assert np.array_equal(to_dense(A), A.toarray())
     b, shifted = rng.normal(size=(2, 3, N)) + 0j, A.toarray() - shifts[:, None, None] * np.eye(N)
-    resolvents = Resolvents(as_band(A) or Scattered(A), shifts)
+    resolvents = Resolvents(as_band(A) or GeneralSparse(A), shifts)
     assert np.allclose(np.matvec(shifted, resolvents.solve(b)), b)
     assert np.allclose(np.matvec(shifted.mT, resolvents.solve(b, transpose=True)), b)

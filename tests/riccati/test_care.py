@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -8,7 +9,14 @@ from hypothesis import strategies as st
 from scipy import linalg, sparse
 
 from sdre_id.errors import InputError, RiccatiError, SizeError
-from sdre_id.riccati import lqr_gain, solve_care, stabilisability
+from sdre_id.riccati import (
+    GainSolver,
+    input_weight,
+    lqr_gain,
+    solve_care,
+    stabilisability,
+    state_weight,
+)
 
 OSCILLATOR = np.array([[0.0, 2], [-2, 0]])
 SOLVERS = pytest.mark.parametrize("gain", [lqr_gain, lambda *problem: solve_care(*problem).K])
@@ -164,3 +172,65 @@ def test_a_mode_that_is_barely_reached_is_not_refused(form, n, reach):
     assert np.linalg.norm(lqr_gain(form(A), B, 1, 1) - K) < 1e-6 * np.linalg.norm(K)
     with pytest.raises(RiccatiError, match="don't reach"):
         lqr_gain(form(A), B * (B == 1), 1, 1)
+
+
+def test_the_warning_filters_are_never_touched(monkeypatch):
+    """They belong to the whole process, so a change from one thread would reach the others."""
+    solve_care(2, 1, 0, 1)
+    monkeypatch.setattr(warnings, "catch_warnings", None)
+    with pytest.raises(RiccatiError):
+        solve_care(OSCILLATOR, [0, 1], 0, 1)
+    assert solve_care(2, 1, 0, 1).P.item() == pytest.approx(4)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n", [6, 60])
+@given(seed=st.integers(0, 10**6))
+def test_a_weight_that_was_computed_in_single_precision(form, n, seed):
+    rng = np.random.default_rng(seed)
+    C, D, B = rng.normal(size=(2, n)), np.diag([1.3, 2.7]), rng.normal(size=n)
+    units = np.logspace(-6, 6, n)
+    exact = solve_care(-np.eye(n), B, C.T @ D @ C, 1).K
+    for S in np.ones(n), units:
+        single = (C / S).astype(np.float32)
+        K = lqr_gain(-np.eye(n), S * B, form(single.T @ D.astype(np.float32) @ single), 1)
+        assert np.linalg.norm(K * S - exact) < 1e-3 * np.linalg.norm(exact)
+
+
+def test_a_negative_weight_is_not_hidden_by_a_large_one():
+    with pytest.raises(InputError, match="negative eigenvalue"):
+        state_weight(linalg.block_diag(1e8, [[1, 2], [2, 1]]), 3)
+
+
+@pytest.mark.parametrize("kind", ["dense", "diagonal", "two fields"])
+@pytest.mark.parametrize("n", [2, 6, 12, 160])
+def test_the_units_of_the_states_do_not_matter(kind, n):
+    rng = np.random.default_rng(n)
+    (A, change), B = rng.normal(size=(2, n, n)) / n**0.5, rng.normal(size=(n, 1 + n // 4))
+    S, form = rng.permutation(np.logspace(-6, 6, n)), np.asarray
+    if kind != "dense":
+        A, change = np.diag(A.diagonal()), np.diag(change.diagonal())
+    if kind == "two fields":
+        line = n * n / 40 * (np.eye(n // 2, k=1) + np.eye(n // 2, k=-1) - 2 * np.eye(n // 2))
+        A = np.kron(line, np.diag([1, 0.5])) + np.kron(np.eye(n // 2), [[2, 1], [-3, 0]])
+        B, S, form = B[:, :1], np.tile([1e-6, 1e6], n // 2), sparse.csr_array
+    solver, Q, R = GainSolver(), state_weight(S**-2, n), input_weight(1, B.shape[1])
+    for t in 0, 0.01, 0.3:
+        P = linalg.solve_continuous_are(A + t * change, B, np.eye(n), R)
+        equation = form(S[:, None] * (A + t * change) / S), S[:, None] * B, Q, R
+        gain = solver.solve(*equation)
+        others = [] if t else [lqr_gain(*equation), solve_care(*equation).K]
+        for K in gain.K, *others:
+            assert np.linalg.norm(K * S - B.T @ P) < 1e-6 * np.linalg.norm(B.T @ P)
+        assert np.linalg.norm(S * (gain.P @ S) - P.sum(1)) < 1e-5 * np.linalg.norm(P.sum(1))
+        assert gain.fallback is None
+
+
+def test_the_remedy_for_a_refusal_leads_to_a_solution():
+    for A, Q, reason in (OSCILLATOR, 0, "no weight"), (-np.eye(2), -9, "no lower bound"):
+        with pytest.raises(RiccatiError, match=f"{reason}.* positive definite Q"):
+            solve_care(A, [0, 1], Q, 1)
+        assert solve_care(A, [0, 1], 1, 1).residual < 1e-14
+    with pytest.raises(RiccatiError, match="raise Q"):
+        solve_care(OSCILLATOR, [0, 1], 1e-16, 1)
+    assert solve_care(OSCILLATOR, [0, 1], 1e-8, 1).residual < 1e-14

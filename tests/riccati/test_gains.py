@@ -1,5 +1,8 @@
 """The warm and the sparse methods, against dense solutions and exact ones."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,8 +11,8 @@ from scipy import fft, linalg, sparse
 
 from sdre_id import Grid, Library, SDREController, checks, problems, simulate
 from sdre_id.errors import InputError, RiccatiError, SizeError
-from sdre_id.riccati import GainSolver, input_weight, lqr_gain, solve_care, state_weight
-from sdre_id.riccati.kronecker import by_kronecker
+from sdre_id.riccati import GainSolver, input_weight, lqr_gain, schur, solve_care, state_weight
+from sdre_id.riccati.small import by_kronecker
 
 
 def distance(K, reference):
@@ -43,7 +46,7 @@ def bumps(grid, *centres):
 
 
 @pytest.mark.parametrize(
-    ("name", "method"), [("allen_cahn", "sweeps"), ("burgers", "sweeps"), ("kdv", "newton")]
+    ("name", "method"), [("allen_cahn", "adi"), ("burgers", "adi"), ("kdv", "newton")]
 )
 def test_every_gain_of_a_published_run(name, method):
     class Checked(GainSolver):
@@ -149,6 +152,31 @@ def test_negative_diffusion_is_refused():
         lqr_gain(operator(Grid((0, 1), points=100001), diffusion=-1), np.ones(99999), 1, 1)
 
 
+def test_too_many_unstable_modes_do_not_blame_the_diffusion():
+    A = operator(Grid((0, 1), points=101), diffusion=1e-6, growth=5)
+    with pytest.raises(RiccatiError, match="Add inputs"):
+        lqr_gain(A, np.ones(99), 1, 1)
+    assert np.linalg.eigvals(A - lqr_gain(A, np.eye(99), 1, 1)).real.max() < 0
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_a_refusal_runs_no_slow_method(dense, monkeypatch):
+    """Four patches can't hold some forty unstable modes in double precision."""
+    grid, solver = Grid((0, 1), points=128, boundary="periodic"), GainSolver()
+    B = np.kron(np.eye(4), np.r_[np.zeros(4), np.ones(25), np.zeros(3)]).T
+    A, mild = (operator(grid, diffusion=d, growth=1) for d in (5e-5, 1e-2))
+    A = A + sparse.diags_array(np.sin(7 * grid.nodes) / 2)
+    A = A.toarray() + 1e-6 if dense else A
+    with pytest.raises(RiccatiError):
+        solve_care(A, B, 1, 1)
+    for method in "by_schur", "by_qz", "by_control":
+        monkeypatch.setattr(schur, method, None)
+    Q, R = state_weight(1, 128), input_weight(1, 4)
+    with pytest.raises(RiccatiError, match="inputs"):
+        solver.solve(A, B, Q, R)
+    verify(solver.solve(mild, B, Q, R), mild, B, Q, R)
+
+
 @pytest.mark.parametrize("points", [1001, 100001])
 def test_modal_solution_on_a_fine_grid(points):
     """If B holds only the first 40 sines then so does K, and a 40 × 40 equation gives it."""
@@ -187,8 +215,17 @@ def test_two_dimensions(rank, drift):
     Q, R = state_weight(C.T @ C if rank else grid.weights, len(B)), input_weight(1e-3, 1)
     gain = GainSolver().solve(A, B, Q, R)
     P = verify(gain, A, B, Q, R)
-    assert gain.method == "sweeps"
+    assert gain.method == "adi"
     assert distance(gain.P @ x1, P @ x1) < 1e-5
+    for twin in copy.copy(gain.P), copy.deepcopy(gain.P), pickle.loads(pickle.dumps(gain.P)):
+        assert distance(twin.T @ x1, P @ x1) < 1e-5
+
+
+def test_a_used_controller_can_be_copied():
+    problem = problems.allen_cahn().replace(limits=(-0.5, 0.5))
+    controller = SDREController.from_problem(problem)
+    x = problem.plant(problem.x0, controller.step(problem.x0))
+    assert copy.deepcopy(controller).step(x) == pytest.approx(controller.step(x))
 
 
 def test_a_fallback_is_recorded():
