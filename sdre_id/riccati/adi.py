@@ -335,8 +335,5 @@ class RiccatiOperator(LinearOperator):
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (
-            *self.equation,
-            self.K,
-            self.length,
-        )  # SuperLU's factors can't be copied
+        # The cached iteration is left out, as SuperLU's factors can't be copied.
+        return type(self), (*self.equation, self.K, self.length)

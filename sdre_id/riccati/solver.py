@@ -126,7 +126,7 @@ class _Sequence:
         self.small = len(B) <= tuning.SMALL_UP_TO and method == "auto"
         self.dense = SmallSolver() if self.small else DenseSolver()
         self.sparse = SparseSolver()
-        self.dense_calls_left = self.dense_calls = 0  # until ADI is tried again; that count's start
+        self.adi_pause = self.calls_until_adi = 0  # ADI is left out for a while after it fails
         self._set_R(R)
         self.units = balancing_units(A, B.dot(self.input_units), Q)
         self._set_Q(Q)
@@ -161,8 +161,8 @@ class _Sequence:
         if self.method == "dense":
             check_dense_size(n, 'Pass solver="auto", with a sparse A')
             return first_verified(checks.dense(A), B, self.weight.dense, FULL_METHODS)
-        self.dense_calls_left -= 1
-        if n < tuning.SPARSE_FROM or self.dense_calls_left > 0:
+        self.calls_until_adi -= 1
+        if n < tuning.SPARSE_FROM or self.calls_until_adi > 0:
             return self._solve_dense(A, B)
         if not _is_sparse(A):
             check_dense_size(n, "Use fewer states, or an A that is mostly zeros")
@@ -171,21 +171,23 @@ class _Sequence:
         budget = tuning.DENSE_TIME[0] + tuning.DENSE_TIME[1] * n**3 if dense_fits else math.inf
         try:
             A_sparse = sparse.csr_array(A) if isinstance(A, np.ndarray) else A
-            gain, self.dense_calls = self.sparse.solve(A_sparse, B, self.weight, budget), 0
+            gain, self.adi_pause = self.sparse.solve(A_sparse, B, self.weight, budget), 0
             return gain
         except LinAlgError as error:
             reason, slow = str(error), isinstance(error, TooSlow)
             unsolvable = isinstance(error, Unsolvable)
         retry = slow or (n <= tuning.DENSE_RETRY_UP_TO and (self.thorough or not unsolvable))
         if not (retry and dense_fits):
-            remedy = "Add inputs (columns of B)" if unsolvable else "Use a coarser grid"
+            remedy = "Use a coarser grid" if slow else "Add inputs (columns of B)"
+            if not slow and not unsolvable:
+                remedy += ", or use a coarser grid, where a dense method can take over"
             raise RiccatiError(
                 f"No stabilising gain was found for {n} states, because {reason}. {remedy}."
             )
         gain = self._solve_dense(A, B)
         # An estimated model may soon look different, which matters most if it is large.
-        self.dense_calls = 2 * self.dense_calls + 1 + (tuning.RETRY_SIZE // n) ** 3
-        self.dense_calls_left = self.dense_calls
+        self.adi_pause = 2 * self.adi_pause + 1 + (tuning.RETRY_SIZE // n) ** 3
+        self.calls_until_adi = self.adi_pause
         if not slow:
             gain.fallback = f"ADI failed because {reason}, so a dense method took over."
         return gain

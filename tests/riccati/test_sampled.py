@@ -108,3 +108,10 @@ def test_finite_horizons_match_the_riccati_recursion(stabilisable, cross):
         assert distance(gains[-1].K, discrete_gain(A, B, Q, R, S)) < 1e-10
     else:  # The cost of the growing mode is out of the inputs' hands, so the gain stays moderate.
         assert max(np.linalg.norm(gain.K) for gain in gains) < 10
+
+
+def test_the_units_of_the_states_do_not_matter():
+    rng, S = np.random.default_rng(0), np.logspace(-6, 6, 6)
+    A, B = rng.normal(size=(6, 6)), rng.normal(size=(6, 2))
+    K = sampled_gain(S[:, None] * A / S, S[:, None] * B, S**-2, 1, 0.2)
+    assert distance(K * S, sampled_gain(A, B, 1, 1, 0.2)) < 1e-9
