@@ -169,10 +169,12 @@ class Equation:
         if (u == u[0]).all():
             return self.quantities(x, np.repeat(u[:1], len(x), axis=0)), by_frame, by_frame
         # A new input changes x' by B Δu at once, and so the slope of every quantity.
-        gains, terms = np.zeros(len(self.known)), self.library.input_terms
-        gains[terms] = self.coefficients(theta)[terms]
-        joints, h = x[starts[1:]], SLOPE_STEP * batch.steps.min()
-        jumps = self.model.with_coefficients(gains).forcing(joints, np.diff(u, axis=0))
+        model, joints, h = self.model.fixed, x[starts[1:]], SLOPE_STEP * batch.steps.min()
+        if (terms := self.library.input_terms) or model is None:
+            gains = np.zeros(len(self.known))
+            gains[terms] = self.coefficients(theta)[terms]
+            model = self.model.with_coefficients(gains)
+        jumps = model.forcing(joints, np.diff(u, axis=0))
         points = np.concatenate([x[starts], x[starts + 1], joints + h * jumps])
         values = self.quantities(points, np.concatenate([u, u, u[1:]]))
         values[:, 2 * T :] = (values[:, 2 * T :] - values[:, 1:T]) / h
@@ -210,7 +212,8 @@ class Equation:
         x, u, starts = batch.frames, batch.inputs, batch.starts
         before, after, end_weight = x[starts], x[starts + 1], (1 + theta[self.a]) / 2
         if self.library.inputs:
-            first, last = self._rate(coefficients, before, u), self._rate(coefficients, after, u)
+            rates = self._rate(coefficients, np.vstack([before, after]), np.vstack([u, u]))
+            first, last = rates[: len(u)], rates[len(u) :]
         else:
             rates = self._rate(coefficients, x, np.zeros((len(x), 0)))
             first, last = rates[starts], rates[starts + 1]

@@ -61,11 +61,12 @@ def fit(
         if step @ step < len(theta) * tolerance and (previous_std < tuning.SHARPENING * std).all():
             break
 
-    moving = form.explains_motion(theta)
+    left = form.residual(equation.combination(theta))
+    moving = form.explains_motion(left)
     if not moving and not form.is_biased(form.prior_mean if start is None else start):
         return None
     root = np.linalg.cholesky(covariance(form, noise, weighted, equations, theta, std))
-    summary = form.summary(lapack.dtrtrs(root, rows, lower=True)[0], theta, weighted.unexplained)
+    summary = form.summary(lapack.dtrtrs(root, rows, lower=True)[0], left, weighted.unexplained)
     if past.has_data and start is not None:
         if summary.contradicts(past):
             # Errors no larger than those that the past was learnt with are no sign of a change.
@@ -84,9 +85,10 @@ def _exact_fit(form: WeakForm) -> Fit | None:
     theta, before, after = form.least_squares(implicit_euler, form.finest)
     if after > tuning.EXACT * before:
         return None
-    X = form.columns(theta, form.finest).reshape(-1, *form.finest.shape[2:])
+    X = form.equation.columns(form.finest, combination := form.equation.combination(theta))
     X /= np.sqrt(form.floor[form.in_space.widths[-1]] + tuning.EXACT_MARGIN * (X[-1] ** 2).mean())
-    return Fit(form.summary(_for_theta(X.reshape(len(X), -1).T, theta), theta, 0.0), theta)
+    rows = _for_theta(X.reshape(len(X), -1).T, theta)
+    return Fit(form.summary(rows, form.residual(combination, form.broad[1]), 0.0), theta)
 
 
 def _still_fits(

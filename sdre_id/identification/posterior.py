@@ -124,6 +124,8 @@ def unknown(library: Library) -> Array:
 
 def with_known(library: Library, mean: Array, covariance: Array, **details: Any) -> Posterior:
     """Return the posterior of a whole library from that of its unknown coefficients."""
+    if not library.known:
+        return Posterior(library, mean, covariance, **details)
     free, whole, spread = unknown(library), library.vector({}), np.zeros((len(library),) * 2)
     whole[free], spread[free[:, None], free] = mean, covariance
     return Posterior(library, whole, spread, **details)

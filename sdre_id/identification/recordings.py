@@ -1,7 +1,7 @@
 """Identification from recorded arrays, as users have them."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -229,12 +229,14 @@ def _sound(frames: Array) -> Array:
     return good
 
 
-def _transitions(frames: Array, good: Array, inputs: Array, steps: Array) -> Iterator[Transition]:
-    """Yield a transition between each two good frames, across a short gap if the input stays."""
-    reached = None
-    for first, last in pairwise(np.flatnonzero(good).tolist()):
-        u, held = inputs[first], inputs[first:last]
-        if len(held) <= tuning.LONGEST_GAP and np.isfinite(u).all() and (held == u).all():
-            dt = float(steps[first:last].sum())
-            yield Transition(frames[first], u, frames[last], dt, joined=first == reached)
-            reached = last
+def _transitions(frames: Array, good: Array, inputs: Array, steps: Array) -> list[Transition]:
+    """Return a transition between each two good frames, across a short gap if the input stays."""
+    if len(kept := np.flatnonzero(good)) < 2:
+        return []
+    first, last = kept[:-1], kept[1:]
+    changes = np.append(0, (inputs[1:] != inputs[:-1]).any(axis=1).cumsum())
+    held = np.isfinite(inputs[first]).all(axis=1) & (changes[first] == changes[last - 1])
+    used = held & (last - first <= tuning.LONGEST_GAP)
+    dt, joined = np.add.reduceat(steps[: last[-1]], first), np.append(False, used[:-1])
+    parts = zip(first[used], last[used], dt[used], joined[used], strict=True)
+    return [Transition(frames[i], inputs[i], frames[j], *rest) for i, j, *rest in parts]

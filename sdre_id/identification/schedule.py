@@ -141,15 +141,14 @@ class WeakFormIdentifier:
     def update(self, x: Array, u: Array, x_next: Array, dt: float) -> None:
         """Learn that holding u, of shape (m,), for dt took x to x_next, both of shape (n,)."""
         state, dt, self.events = self._state, checks.duration("dt", dt), []
-        sizes, usual = (np.abs(x).max(), np.abs(x_next).max()), self._scales[-1] * dt
+        frames = np.array([x, x_next], float)
+        sizes, usual = np.abs(frames).max(axis=1).tolist(), self._scales.item(-1) * dt
         if not len(self._equation.free) or sizes[1] <= tuning.NEGLIGIBLE_STATE * usual + UNDERFLOW:
             return self.interrupt()
         if usual and max(sizes) > tuning.OUTLIER_RATIO * max(min(sizes), usual):
             self.events.append(f"A state of size {max(sizes):.3g} was taken for a glitch.")
             return self.interrupt()
-        x = state.batch[-1].x_next if state.joined and state.batch else np.array(x, float)
-        u, x_next = np.array(u, float), np.array(x_next, float)
-        state.batch.append(Transition(x, u, x_next, dt, state.joined))
+        state.batch.append(Transition(frames[0], np.array(u, float), frames[1], dt, state.joined))
         state.joined = True
         interval = tuning.CHECK_EVERY * (2 if state.phase in CERTAIN else 1)
         if (due := self._fit_is_due()) or len(state.batch) >= state.checked + interval:
@@ -181,13 +180,14 @@ class WeakFormIdentifier:
 
     def _fit_is_due(self) -> bool:
         state = self._state
+        if state.phase not in LEARNING:
+            return len(state.batch) >= tuning.ONLINE_BATCH
         without_model, unsettled, settled = tuning.REFIT_GROWTH
         if not self.usable and not state.past.has_data:
             wait = 1 + int(without_model * state.fitted)
         else:
             wait = max(int((settled if self._settled else unsettled) * state.fitted), 1)
-        grown = state.phase in LEARNING and len(state.batch) >= state.fitted + wait
-        return grown or len(state.batch) >= tuning.ONLINE_BATCH
+        return len(state.batch) >= min(state.fitted + wait, tuning.ONLINE_BATCH)
 
     def _advance(self, due: bool) -> None:
         """Check the new transitions. Then close the batch, or fit it if that is `due`."""

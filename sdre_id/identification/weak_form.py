@@ -153,7 +153,7 @@ class WeakForm:
         theta[mu] += step.mean
         return theta, float(np.linalg.norm(X[-1])), abs(step.factor[-1, -1])
 
-    def explains_motion(self, theta: Array) -> bool:
+    def explains_motion(self, residual: Array) -> bool:
         """Whether var(motion) > `EXPLAINED` · var(Σ r) in some family that an unknown term acts on.
 
         Σ r is the running sum of the residual, and the motion is x and the inputs' effect. If this
@@ -162,7 +162,7 @@ class WeakForm:
         """
         change, forcing = self._rules[[CHANGE, TRAPEZOID]] @ self._values[[0, self.equation.Bu]]
         motion = _running_sum(change).var(axis=0) + forcing.var(axis=0)
-        left = _running_sum(self.residual(self.equation.combination(theta))).var(axis=0)
+        left = _running_sum(residual).var(axis=0)
         return bool((self.in_space.sum(motion - tuning.EXPLAINED * left) > 0)[self._learnt].any())
 
     def is_biased(self, theta: Array) -> bool:
@@ -171,13 +171,15 @@ class WeakForm:
         bias, variance = self.in_space.sum(np.array([r.mean(axis=0) ** 2, r.var(axis=0)]))
         return bool((len(r) * bias > tuning.BIAS_SCORE**2 * variance).any())
 
-    def summary(self, rows: Array, theta: Array, unexplained: float) -> Summary:
-        """Return what observations [X y] of θ say of (a, μ), with the nuisances integrated out."""
+    def summary(self, rows: Array, residual: Array, unexplained: float) -> Summary:
+        """Return what observations [X y] of θ say of (a, μ), with the nuisances integrated out.
+
+        `residual` is that of their solution, and `unexplained` its sum of squares beyond noise.
+        """
         a, std = self.equation.a, self.prior_std.copy()
         std[a:] = np.inf  # their prior is applied once, to the sum of all the batches
         marginal = BayesianRegression.from_rows(self.prior_mean, std, rows).factor[a:, a:]
-        change = self.sums[CHANGE, 0][self.broad]
-        residual = self.residual(self.equation.combination(theta), self.broad[1])
+        change, residual = self.sums[CHANGE, 0][self.broad], residual[:, self.broad[1]]
         squares = [change.size, (change**2).sum(), (residual**2).sum(), unexplained]
         return Summary(marginal, self.scales, np.array(squares))
 

@@ -1,7 +1,7 @@
 """The test functions of the weak form: families of smooth windows, from wide to narrow."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate, groupby, pairwise
 
 import numpy as np
@@ -38,9 +38,13 @@ class Windows:
     field: Array
     area: Array
 
+    @cached_property
+    def _starts(self) -> Array:
+        return self.counts.cumsum() - self.counts.ravel()
+
     def sum(self, values: Array) -> Array:
         """Return the sums of `values`, shape (..., K), over each family: (..., families)."""
-        return np.add.reduceat(values, self.counts.cumsum() - self.counts.ravel(), axis=-1)
+        return np.add.reduceat(values, self._starts, axis=-1)
 
     def average(self, values: Array) -> Array:
         """Return `values`, shape (..., K), with each replaced by the mean over its family."""
