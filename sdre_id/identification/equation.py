@@ -170,11 +170,11 @@ class Equation:
             return self.quantities(x, np.repeat(u[:1], len(x), axis=0)), by_frame, by_frame
         # A new input changes x' by B Δu at once, and so the slope of every quantity.
         model, joints, h = self.model.fixed, x[starts[1:]], SLOPE_STEP * batch.steps.min()
-        if (terms := self.library.input_terms) or model is None:
+        if terms := self.library.input_terms:
             gains = np.zeros(len(self.known))
             gains[terms] = self.coefficients(theta)[terms]
             model = self.model.with_coefficients(gains)
-        jumps = model.forcing(joints, np.diff(u, axis=0))
+        jumps = model.forcing(joints, np.diff(u, axis=0)) if model else 0.0
         points = np.concatenate([x[starts], x[starts + 1], joints + h * jumps])
         values = self.quantities(points, np.concatenate([u, u, u[1:]]))
         values[:, 2 * T :] = (values[:, 2 * T :] - values[:, 1:T]) / h

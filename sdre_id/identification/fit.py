@@ -40,14 +40,14 @@ def fit(
     if start is None and past.rows.any():
         start = np.append(form.prior_mean[: equation.a], past.belief(form.scales).mean)
     # Narrow windows can't give the first guess: their noise favours a model without derivatives.
-    guess, _, residual = form.least_squares(form.prior_mean, wide := form.widest())
+    guess, _, least = form.least_squares(form.prior_mean, wide := form.widest())
     noise = NoiseResponse(form, guess)
-    ratio = np.inf if start is None else norm(form.columns(start, wide)[-1]) / (residual + TINY)
-    if start is not None and _still_fits(form, noise, start, guess, float(ratio), past):
-        theta, std = start, np.zeros(len(equation.free))
-        earlier = [np.hstack([np.zeros((len(past.rows), equation.a)), past.rows])]
-    else:
-        theta, std, earlier = guess, np.full(len(equation.free), np.inf), []
+    theta, std, earlier = guess, np.full(len(equation.free), np.inf), []
+    if start is not None:
+        ratio = float(norm(form.columns(start, wide)[-1])) / (least + TINY)
+        if _still_fits(form, noise, start, guess, ratio, past):
+            theta, std = start, np.zeros(len(equation.free))
+            earlier = [np.hstack([np.zeros((len(past.rows), equation.a)), past.rows])]
 
     bands = Bands(form, noise, past)
     for _ in range(rounds):
@@ -56,23 +56,25 @@ def fit(
         rows = _for_theta(equations.mixture @ equations.stacked, theta)
         belief = BayesianRegression.from_rows(form.prior_mean, form.prior_std, rows, *earlier)
         previous, previous_std, theta, std = theta, std, belief.mean, belief.std[equation.mu]
+        # Stop when the step is small, and the new weights no longer sharpen the estimate.
         step = belief.factor[:-1, :-1] @ (theta - previous)  # in standard deviations
         tolerance = tuning.SMALL_STEP + tuning.COHERENCE**2 * weighted.excess.mean()
         if step @ step < len(theta) * tolerance and (previous_std < tuning.SHARPENING * std).all():
             break
 
-    left = form.residual(equation.combination(theta))
-    moving = form.explains_motion(left)
+    residual = form.residual(equation.combination(theta))
+    moving = form.explains_motion(residual)
     if not moving and not form.is_biased(form.prior_mean if start is None else start):
         return None
     root = np.linalg.cholesky(covariance(form, noise, weighted, equations, theta, std))
-    summary = form.summary(lapack.dtrtrs(root, rows, lower=True)[0], left, weighted.unexplained)
+    whitened = lapack.dtrtrs(root, rows, lower=True)[0]
+    summary = form.summary(whitened, residual, weighted.unexplained)
     if past.has_data and start is not None:
         if summary.contradicts(past):
             # Errors no larger than those that the past was learnt with are no sign of a change.
             error = (form.residual(equation.combination(start), form.broad[1]) ** 2).mean()
-            count, _, residuals, _ = past.squares
-            if error < residuals / count * (1 if moving else tuning.REST_RESIDUAL):
+            count, _, total, _ = past.squares
+            if error < total / count * (1 if moving else tuning.REST_RESIDUAL):
                 return None
         elif not moving:  # a plant at rest, seen once more, adds nothing but noise
             return None
@@ -96,8 +98,8 @@ def _still_fits(
 ) -> bool:
     """Whether to go on from `start`, and not from a fresh `guess`.
 
-    `ratio` is that of their residuals in the wide rows. A model that the past supports
-    gets a larger limit, but must not imply `WARM_NOISE` times the guess's noise variance.
+    `ratio` is that of their residuals in the wide rows. A model that the past supports gets a
+    larger limit, but must not imply `WARM_NOISE` times the guess's noise variance.
     """
     if not past.rows.any():
         return ratio < tuning.WARM_FIT

@@ -152,10 +152,10 @@ def read_prior(library: Library, prior: Prior) -> tuple[Array, Array, Array]:
         floor = JITTER * prior.std[shared] ** 2 + np.where(mean, KNOWN_STD * mean, JITTER) ** 2
         covariance = prior.covariance[np.ix_(shared, shared)] + np.diag(floor)
     else:
-        given = checks.mapping("prior", prior, example)
-        if set(given) == {"mean", "std"} and "std" not in library:  # a table with a column a term
-            means, stds = (library.by_name(f"prior[{k!r}]", given[k]) for k in ("mean", "std"))
-            given = {name: (mean, stds.get(name, 0)) for name, mean in means.items()}
+        table: Any = prior
+        if hasattr(table, "iterrows") and "mean" in (*table.index, *table.columns):
+            table = dict((table if "mean" in table.index else table.T).items())
+        given = checks.mapping("prior", table, example)
         pairs = library.by_name("prior", given, read=_mean_and_std)
         names, (mean, std) = list(pairs), np.reshape(list(pairs.values()), (-1, 2)).T
         covariance = np.diag(std**2)
@@ -170,7 +170,7 @@ def _mean_and_std(name: str, value: Any) -> Array:
     pair = checks.array(name, ordered)
     if pair.shape != (2,) or pair[1] <= 0:
         raise InputError(
-            f"{name} is {value!r}; pass a mean and a positive standard deviation, as (1, 0.5) or "
+            f"{name} is {value}; pass a mean and a positive standard deviation, as (1, 0.5) or "
             "labelled 'mean' and 'std'. To fix a coefficient, pass known= to the library."
         )
     return pair

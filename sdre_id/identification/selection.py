@@ -48,10 +48,10 @@ class Selection:
         self._prior_std[where + 1] = np.where(mean, np.sqrt(covariance.diagonal()), np.inf)
 
     def posterior(self, summary: Summary, skipped: int = 0) -> Posterior:
-        """Return the posterior whose mean m_S is the best short equation.
+        """Return the posterior whose mean m_J is the best short equation.
 
         Leaving terms out sharpens the mean, but it may be a mistake. So the covariance doesn't
-        shrink: it is Σ + (m_S − m)(m_S − m)ᵀ, the mean square error under the whole posterior.
+        shrink: it is Σ + (m_J − m)(m_J − m)ᵀ, the mean square error under the whole posterior.
         """
         whole = summary.belief()
         m, root = whole.mean, whole.root

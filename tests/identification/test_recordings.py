@@ -175,6 +175,13 @@ def test_labelled_priors_and_signs_are_read_by_label(wave, prior):
     np.testing.assert_allclose(labelled.mean, fit(wave, wave.real, **plain).mean, rtol=1e-6)
 
 
+def test_a_prior_table_of_one_term(wave):
+    table = pd.DataFrame({"std": [0.01], "mean": [0.5]}, index=["y"])
+    plain = fit(wave, wave.real, prior={"y": (0.5, 0.01)})
+    for prior in table, table.T:
+        assert np.array_equal(fit(wave, wave.real, prior=prior).mean, plain.mean)
+
+
 def test_a_table_of_named_states_is_read_by_label(pendulum):
     library = Library(pendulum.library.terms, states=["angle", "speed"], known={"velocity": 1})
     table = pd.DataFrame({"speed": pendulum.states[:, 1], "angle": pendulum.states[:, 0]})

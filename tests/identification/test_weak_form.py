@@ -180,7 +180,7 @@ def test_many_batches_of_one_mode_do_not_tell_diffusion_from_decay():
     library, y = Library(["y", "y_xx"], grid=grid), np.exp(-(np.pi**2) * times)
     noise = 0.005 * np.random.default_rng(0).normal(size=(5, 600, 39))
     stds = [identify(library, y * np.sin(np.pi * grid.nodes) + e, dt=0.0003).std[1] for e in noise]
-    assert np.median(stds) > 1
+    assert np.median(stds) > 100  # that of the prior, which noise alone would narrow to about 5
 
 
 def test_each_field_has_its_own_windows_and_noise_level():
