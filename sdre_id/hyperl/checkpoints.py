@@ -1,6 +1,7 @@
 """The folder of one run: `checkpoint.npz` to resume from, `policy.npz` and `history.npz`."""
 
 import time
+import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -48,10 +49,18 @@ class RunFolder:
         self.learner.restore(content["learner"])
         self.history.training, self.history.evaluation = content["training"], content["evaluation"]
 
-    def save(self, *, if_due: bool = False) -> None:
-        """Write the three files. The checkpoint alone is enough to resume, and goes first."""
-        if if_due and time.monotonic() - self.saved < SECONDS_BETWEEN_SAVES:
+    def save_if_due(self) -> None:
+        """Save, at most once a minute. A file that is locked or a full disk ends no run."""
+        if time.monotonic() - self.saved < SECONDS_BETWEEN_SAVES:
             return
+        try:
+            self.save()
+        except StorageError as error:
+            warnings.warn(f"Training goes on, and will try to save again. {error}", stacklevel=3)
+        self.saved = time.monotonic()
+
+    def save(self) -> None:
+        """Write the three files. The checkpoint alone is enough to resume, and goes first."""
         content = {
             "identity": self.identity,
             "learner": self.learner.snapshot(),
@@ -61,7 +70,6 @@ class RunFolder:
         storage.save(self.checkpoint, "checkpoint", VERSION, content)
         self.learner.policy.save(self.path / "policy.npz")
         self.history.save(self.path / "history.npz")
-        self.saved = time.monotonic()
 
 
 def _sample(task: Task) -> list[float]:

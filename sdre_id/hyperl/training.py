@@ -57,8 +57,8 @@ def train(
         changes: Any field of `Settings`, as in `episodes=300`.
 
     Raises:
-        SimulationError: If the plant or the learning diverges. Its `result` is the `Run` so far.
-            A `KeyboardInterrupt` gets the same attribute.
+        SimulationError: If the plant or the learning diverges, or the last save fails. Its
+            `result` is the `Run` so far. A `KeyboardInterrupt` gets the same attribute.
     """
     task, settings = make_task(task), presets.preset(preset, **changes)
     agent, seed = checks.choice("agent", agent, presets.AGENTS), checks.count("seed", seed, 0)
@@ -81,7 +81,9 @@ def train(
                     latest = history.evaluation[-settings.evaluations :, 1:3].sum(1).mean()
                     bar.set_postfix_str(f"evaluation return {-latest:.4g}")
                 if files:
-                    files.save(if_due=True)
+                    files.save_if_due()
+        if files:
+            files.save()
     except KeyboardInterrupt as interrupt:
         interrupt.result = run  # type: ignore[attr-defined]
         raise
@@ -91,8 +93,6 @@ def train(
             "The run so far is in this error's .result.",
             run,
         ) from error
-    if files:
-        files.save()
     return run
 
 

@@ -82,6 +82,17 @@ def test_a_folder_keeps_its_run(scalar, tiny, tmp_path):
     assert (tmp_path / "policy.npz").read_bytes() == saved
 
 
+def test_a_file_that_cannot_be_replaced_loses_no_training(scalar, tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_SAVES", 0)
+    (tmp_path / "history.npz").mkdir()
+    with pytest.warns(UserWarning, match="goes on"), pytest.raises(SdreIdError) as error:
+        train(scalar, folder=tmp_path, **tiny)
+    assert len(error.value.result.history.training) == 12
+    (tmp_path / "history.npz").rmdir()
+    train(scalar, folder=tmp_path, **tiny)
+    assert len(History.load(tmp_path / "history.npz").training) == 12
+
+
 def test_the_seed_decides_and_torch_is_left_as_it_was(scalar, tiny):
     state, threads = torch.get_rng_state(), torch.get_num_threads()
     first, second = (train(scalar, seed=seed, **tiny).history.evaluation for seed in (0, 1))
