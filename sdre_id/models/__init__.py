@@ -6,6 +6,7 @@ from .grid import Grid, point_sensors
 from .jacobians import differences, zeros
 from .library import Library, LibraryModel
 from .model import Model
+from .profiles import Profile
 from .space import Field, Space
 from .terms import Source, StencilTerm, Term
 
@@ -17,6 +18,7 @@ __all__ = [
     "Library",
     "LibraryModel",
     "Model",
+    "Profile",
     "Source",
     "Space",
     "StencilTerm",

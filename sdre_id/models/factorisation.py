@@ -1,5 +1,6 @@
 """From f(x, u) to the form A(x) x + B(x) u + c, and checks of a form written by hand."""
 
+import copy
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -53,24 +54,33 @@ class FactorisedModel(Model):
         inputs: int | None = None,
         grid: Grid | None = None,
     ) -> None:
-        self._function, self._takes_input = f, _arity(f) == 2
+        self._takes_input = _arity(f) == 2
         if self._takes_input and B is not None:
             raise InputError("f takes u, so it already says how the input acts; leave out B.")
         if not self._takes_input and inputs is not None:
             raise InputError(f"inputs is {inputs!r}, but f takes only x; pass B in its place.")
         self._no_input = np.zeros(checks.count("inputs", 1 if inputs is None else inputs))
-        B = self._input_slopes if self._takes_input else B
-        super().__init__(self._slopes, B, states=states, grid=grid, name="f")
+        super().__init__(None, B, states=states, grid=grid, name="f")
         if self.states is None:
             raise InputError("f doesn't show the number of states; pass states=.")
         checks.memory(f"A dense A(x) of {self.states} states", 24 * self.states**2, "Use a Library")
 
-        probe = generic_state(self.states)
-        self._at_origin = checks.vector("f at the origin", self._rate(0 * probe))
-        if (np.abs(self._at_origin) > ROUNDING * np.abs(self._rate(probe))).any():
-            self._c = self._at_origin
+        self._adopt(f)
         if self._takes_input:
-            self._check_affine(probe)
+            self._check_affine(generic_state(self.states))
+
+    def of(self, f: Callable[..., Any]) -> "FactorisedModel":
+        """Return the model of another function of the same form, without the checks."""
+        other = copy.copy(self)
+        other._adopt(f)
+        return other
+
+    def _adopt(self, f: Callable[..., Any]) -> None:
+        self._function, self._A, probe = f, self._slopes, generic_state(self.states)
+        self._B = self._input_slopes if self._takes_input else self._B
+        self._at_origin = checks.vector("f at the origin", self._rate(0 * probe))
+        constant = (np.abs(self._at_origin) > ROUNDING * np.abs(self._rate(probe))).any()
+        self._c = self._at_origin if constant else None
 
     def _f(self, x: Array, u: Array | None) -> Array:
         if u is not None and self._takes_input:
@@ -83,8 +93,8 @@ class FactorisedModel(Model):
 
     def _rate(self, x: Array, u: Array | None = None) -> Array:
         if self._takes_input:
-            return _evaluate(self._function, x, self._no_input if u is None else u)
-        return _evaluate(self._function, x)
+            return evaluate(self._function, x, self._no_input if u is None else u)
+        return evaluate(self._function, x)
 
     def _slopes(self, x: Array) -> Array:
         A, corner, before = np.empty((len(x), len(x))), np.zeros(len(x)), self._at_origin
@@ -144,7 +154,7 @@ def check_factorisation(
         if with_input:
             trials[f"B(x) is wrong: with u = {_show(u)} the model"] = u
         for part, v in trials.items():
-            wanted = _evaluate(f, x, v) if with_input else _evaluate(f, x)
+            wanted = evaluate(f, x, v) if with_input else evaluate(f, x)
             checks.array(f"f at x = {_show(x)} (at= chooses other states)", wanted)
             constant = 0 if model.c is None else model.c
             found = A @ x + B @ v + constant
@@ -230,7 +240,7 @@ def _arity(f: Any) -> int:
     return 2 if required == 2 or names[1:2] == ["u"] else 1
 
 
-def _evaluate(f: Callable[..., Any], x: Array, *u: ArrayLike) -> Array:
+def evaluate(f: Callable[..., Any], x: Array, *u: ArrayLike) -> Array:
     """Return f(x) or f(x, u), shape (n,). f gets copies, and may return a row or a column."""
     value = f(x.copy(), *(np.array(one, dtype=float) for one in u))
     if isinstance(value, list | tuple):  # [x[1], -x[0] + u] mixes a number with an array of one

@@ -171,6 +171,16 @@ class Grid:
         boundary = conditions if len(conditions) == 2 else conditions[0]
         return Grid(*(axis.domain for axis in self.axes), points=points, boundary=boundary)
 
+    def with_boundary(self, boundary: Any) -> "Grid":
+        """Return the same points with other conditions at the ends."""
+        domains, points = zip(*((axis.domain, axis.points) for axis in self.axes), strict=True)
+        return Grid(*domains, points=points, boundary=boundary)
+
+    def whole(self) -> "Grid":
+        """Return the grid on which all these points are unknowns, also the ends."""
+        kinds = ["periodic" if axis.periodic else "neumann" for axis in self.axes]
+        return self.with_boundary(kinds if len(kinds) == 2 else kinds[0])
+
     def __repr__(self) -> str:
         axes = (
             f"{a.points} points on [{a.domain[0]:g}, {a.domain[1]:g}], "

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 from typing import Any, Self
 
@@ -13,18 +13,24 @@ from numpy.typing import ArrayLike
 from .. import checks
 from ..checks import Array, Matrix
 from ..errors import InputError
-from .assembly import Assembly
+from .function import Function
 from .grid import Grid
 from .jacobians import zeros
-from .model import Model, arguments
+from .model import Model, arguments, generic_state
+from .polynomial import Polynomial
+from .profiles import is_profile
 from .space import Space
-from .terms import StencilTerm, Term, parse
+from .system import System
+from .terms import StencilTerm, Term, string_term
 
 MAX_ORDER = 40
 
 
 class Library:
-    """The p candidate terms F_j of an equation x' = Σ_j μ_j F_j(x, u) + B u.
+    """An equation x' = f(x, u, θ) + B u with p coefficients θ.
+
+    The constructor takes candidate terms F_j, for f = Σ_j μ_j F_j(x, u). `from_equations` and
+    `from_function` take any f.
 
     Args:
         terms: Each a `Term`, a `Source`, or on a grid a string: a power of y times one derivative,
@@ -43,7 +49,13 @@ class Library:
         input_terms: The positions of the terms that exist to carry an input: those with a B, and
             upwind ones if an input acts at an end.
         inputs: The number of inputs that act through terms or boundaries; 0 if none do.
+        varying: The `Profile` of each coefficient that varies in space, by name.
+        depends_on_time: Whether f has a term in t.
     """
+
+    terms: list[Any]
+    _system: System | None
+    _whole: System | None  # the same, if it is the whole of f and no list of terms
 
     def __init__(
         self,
@@ -55,13 +67,9 @@ class Library:
         known: Mapping[str, float] | None = None,
         upwind: Mapping[str, float] | None = None,
     ) -> None:
-        self.space = Space.of(states, grid)
-        if self.space.size is None:
-            raise InputError("The library has no size; pass grid= for a PDE or states= for an ODE.")
-        self.states, self.grid = self.space.size, self.space.grid
+        self._place(Space.of(states, grid), order)
         if isinstance(terms, str | set) or not isinstance(terms, Iterable):
             raise InputError(f"terms is {terms!r}; pass a list, such as ['y_xx', 'y'].")
-        self.order = _order(order, self.space)
         self.terms = [self._term(term) for term in terms]
         if not self.terms:
             raise InputError("terms is empty; pass a list with at least one string or Term.")
@@ -80,24 +88,114 @@ class Library:
         strings = {j: t for j, t in enumerate(self.terms) if isinstance(t, StencilTerm)}
         self.upwind = {t.name: t.upwind for t in strings.values() if t.upwind}
         self._assembled = np.array(list(strings), dtype=int)
-        self._assembly = (
-            Assembly([*strings.values()], self.grid, self.order) if self.grid and strings else None
-        )
+        if self.grid and strings:
+            self._system = Polynomial([*strings.values()], self.grid, self.order)
         self._parts = {j: t.model(self) for j, t in enumerate(self.terms) if isinstance(t, Term)}
         counts = {j: m for j, part in self._parts.items() if (m := part.inputs)}
-        at_ends = self._assembly.inputs if self._assembly else 0
+        at_ends = self._system.inputs if self._system else 0
         inflows = [self.index(name) for name in self.upwind if at_ends]
         self.input_terms = sorted([*counts, *inflows])
         self.inputs, self._has_B = max([at_ends, *counts.values()]), bool(counts)
         for j in counts:
             self.input_count(self._parts[j])
 
+    def _place(self, space: Space, order: Any) -> None:
+        if space.size is None:
+            raise InputError("The library has no size; pass grid= for a PDE or states= for an ODE.")
+        self.space, self.states, self.grid = space, space.size, space.grid
+        self.order = _order(order, space)
+        self._system = self._whole = None
+        self.varying: Mapping[str, Any] = {}
+        self.depends_on_time = False
+
+    @classmethod
+    def from_equations(
+        cls,
+        equations: str | Iterable[str],
+        *,
+        grid: Grid | None = None,
+        boundary: Any = None,
+        order: int | str = 2,
+        known: Mapping[str, Any] | None = None,
+        varying: Mapping[str, Any] | None = None,
+        inputs: Iterable[str] | None = None,
+        factor_out: Iterable[str] | None = None,
+    ) -> Self:
+        """Return the library of typed equations, such as `"q'' = g*sin(q) - d*q' + b*u"`.
+
+        `y_t =` makes a field, `q' =` a scalar and `r =` a definition. The inputs are `u`, or `u1`,
+        `u2`, …, and every other name is a parameter. The text is parsed, and never run.
+
+        Args:
+            equations: One text, or a list of lines.
+            grid: The `Grid` of the fields.
+            boundary: Other ends than the grid's, by field, each as `Grid` takes them.
+            order: The stencils' accuracy: 2, 4, 6, …, or `"spectral"` on a periodic grid.
+            known: Parameters that are not learnt: numbers, functions of the nodes, or their values.
+            varying: Parameters that are smooth functions of position, with their degrees of freedom
+                along each axis, as in `{"k": 8}`.
+            inputs: The names of the inputs, in their order.
+            factor_out: States, in the order in which they claim a product for their column of A(x).
+        """
+        from .equations import system  # it loads SymPy
+
+        known, order = (
+            checks.mapping("known", known, "{'g': 9.81}"),
+            _order(order, Space.of(None, grid)),
+        )
+        options = {"boundary": boundary, "varying": varying, "inputs": inputs}
+        typed = system(equations, order, known, grid=grid, factor_out=factor_out, **options)
+        return cls._of(typed, order, {k: v for k, v in known.items() if not is_profile(v)})
+
+    @classmethod
+    def from_function(
+        cls,
+        f: Callable[[Array, Array, Array], Any],
+        *,
+        states: Any = None,
+        inputs: int | Iterable[str] = 1,
+        parameters: Iterable[str] = (),
+        known: Mapping[str, float] | None = None,
+        grid: Grid | None = None,
+    ) -> Self:
+        """Return the library of x' = `f(x, u, theta)`, which has to be affine in u.
+
+        `states` and `inputs` are numbers or lists of names, and `parameters` names the entries of
+        the array `theta`. A(x) is that of `FactorisedModel`, and derivatives are differences.
+        """
+        known = checks.mapping("known", known, "{'g': 9.81}")
+        return cls._of(Function(f, Space.of(states, grid), inputs, parameters, known), 2, known)
+
+    @classmethod
+    def _of(cls, system: System, order: int | str, known: Mapping[str, float]) -> Self:
+        self = cls.__new__(cls)
+        self._place(system.space, order)
+        self._system = self._whole = system
+        self.terms, self.varying = list(system.terms), system.varying
+        self.names = tuple(term.name for term in self.terms)
+        self._meanings, self._parts, self.upwind = [], {}, {}
+        self._assembled, self.known = np.arange(len(self)), self.by_name("known", known)
+        self.input_terms = [j for j, term in enumerate(self.terms) if term.carries_input]
+        self.inputs, self._has_B = system.inputs, False
+        self.depends_on_time = system.depends_on_time
+        return self
+
     def __len__(self) -> int:
         return len(self.terms)
 
     def __repr__(self) -> str:
         space = f"states={self.states}" if self.grid is None else f"grid={self.grid}"
-        return f"Library({list(self.names)}, {space})"
+        if not (self._system and (equations := self._system.describe(latex=False))):
+            return f"Library({list(self.names)}, {space})"
+        shown = {name: f"{name} = {value:g}" for name, value in self.known.items()}
+        for name, profile in self.varying.items():
+            shown |= dict.fromkeys(profile.names, f"{name} ({len(profile.names)} splines)")
+        parameters = ", ".join(dict.fromkeys(shown.get(name, name) for name in self.names))
+        inputs = ", ".join(self._system.input_names)
+        return f"{equations}\nParameters: {parameters or 'none'}. Inputs: {inputs or 'none named'}."
+
+    def _repr_latex_(self) -> str | None:
+        return self._system.describe(latex=True) if self._system else None
 
     def __contains__(self, name: Any) -> bool:
         return self._find(name) is not None
@@ -105,7 +203,8 @@ class Library:
     def index(self, name: str) -> int:
         """Return the position of a term, however its name is spelt."""
         if (position := self._find(name)) is None:
-            raise InputError(f"The library has no term {name!r}; use one of {list(self.names)}.")
+            kind = "parameter" if self._whole else "term"
+            raise InputError(f"The library has no {kind} {name!r}; use one of {list(self.names)}.")
         return position
 
     def _find(self, name: Any) -> int | None:
@@ -113,7 +212,7 @@ class Library:
             if isinstance(name, str) and name.strip() in self.names:
                 return self.names.index(name.strip())
             if isinstance(name, str) and self.grid:
-                return self._meanings.index(_meaning(parse(name, len(self.grid.axes))))
+                return self._meanings.index(_meaning(string_term(name, len(self.grid.axes))))
         return None
 
     def by_name(
@@ -121,9 +220,17 @@ class Library:
     ) -> dict[str, Any]:
         """Return values that are labelled by term, under the library's own spelling.
 
-        `read(label, value)` checks each of them. By default they are numbers.
+        `read(label, value)` checks each of them. By default they are numbers. A varying
+        coefficient's name stands for all its entries, and its numbers may be a profile.
         """
-        given = checks.mapping(what, values, f"{{{self.names[0]!r}: 1}}")
+        given = checks.mapping(what, values, f"{{{(self.names or 'a')[0]!r}: 1}}")
+        for name in given.keys() & self.varying.keys():
+            profile, value = self.varying[name], given.pop(name)
+            fitted = read is checks.number
+            entries = (
+                profile.fit(f"{what}[{name!r}]", value) if fitted else [value] * len(profile.names)
+            )
+            given = dict(zip(profile.names, entries, strict=True)) | given
         result = {self.names[self.index(k)]: read(f"{what}[{k!r}]", v) for k, v in given.items()}
         if len(result) < len(given):
             raise InputError(f"{what} is {values!r}, which names a term twice; drop one.")
@@ -141,28 +248,73 @@ class Library:
 
         `B`, an (n, m) array or a function of x, holds the inputs whose gain is known.
         """
-        return LibraryModel(self, self.vector(coefficients), B)
+        return LibraryModel(self, self._complete(coefficients), B)
 
-    def columns(self, x: ArrayLike, u: ArrayLike | None = None) -> Array:
-        """Return every F_j(x, u), shape (..., p, n), for x of shape (..., n) and u (..., m)."""
+    def _complete(self, coefficients: Mapping[str, float] | ArrayLike) -> Array:
+        """Return `vector`, unless that puts a zero for a parameter that enters nonlinearly."""
+        if self._whole and (given := checks.labelled("coefficients", coefficients)) is not None:
+            given = self.known | self.by_name("coefficients", given)
+            lacking = (t.name for t in self.terms if not t.linear and t.name not in given)
+            if names := list(dict.fromkeys(name.partition("[")[0] for name in lacking)):
+                raise InputError(
+                    f"There is no value for {', '.join(names)}, in which the equation is not "
+                    f"linear. Give one with the other coefficients, or in known=. To learn it, "
+                    f"give a guess and its deviation, as in prior={{{names[0]!r}: (1, 0.5)}}."
+                )
+        return self.vector(coefficients)
+
+    def columns(
+        self, x: ArrayLike, u: ArrayLike | None = None, *, theta: Array | None = None, t: Any = 0.0
+    ) -> Array:
+        """Return every F_j = ∂f/∂θ_j, shape (..., p, n), for x of shape (..., n) and u (..., m).
+
+        Where f isn't linear in θ, they are taken at `theta`, shape (p,). Typed equations and
+        functions have zeros for known parameters, whose effect is in the `offset`. `t` is one
+        time, or has the shape (...).
+        """
         x, u = arguments(self.space, x, u)
-        if self._assembly and not self._parts:
-            return self._assembly.columns(x, u)
+        if self._whole is None:
+            return self._term_columns(x, u)
+        theta = self._complete({}) if theta is None else theta
+        result = self._whole.columns(self._whole.prepare(theta, t), x, u)
+        result[..., [self.names.index(name) for name in self.known], :] = 0
+        return result
+
+    def offset(
+        self, x: ArrayLike, u: ArrayLike | None = None, *, theta: Array | None = None, t: Any = 0.0
+    ) -> Array:
+        """Return f − Σ θ_j F_j, shape (..., n), for the `columns` F_j. Terms leave none."""
+        x, u = arguments(self.space, x, u)
+        if self._whole is None:
+            return np.zeros(x.shape)
+        at = self._complete({}) if theta is None else theta
+        rate = self._whole.rate(self._whole.prepare(at, t), x, u)
+        return rate if theta is None else rate - theta @ self.columns(x, u, theta=theta, t=t)
+
+    def _term_columns(self, x: Array, u: Array | None) -> Array:
+        if self._system and not self._parts:
+            return self._system.columns(None, x, u)
         result = np.empty((*x.shape[:-1], len(self), self.states))
-        if self._assembly:
-            result[..., self._assembled, :] = self._assembly.columns(x, u)
+        if self._system:
+            result[..., self._assembled, :] = self._system.columns(None, x, u)
         for j, part in self._parts.items():
             result[..., j, :] = part._f(x, u)
         return result
 
     def at_order(self, order: int | str) -> "Library":
-        """Return the library of the terms with a derivative, with central stencils of `order`."""
+        """Return the terms with a derivative, or whole equations, with stencils of `order`."""
+        if self._whole:
+            return self._of(
+                self._whole.on(self.space, _order(order, self.space)), order, self.known
+            )
         return Library([t.name for t in self.terms if t.order], states=self.space, order=order)
 
     def refined(self, factor: int) -> "Library":
         """Return these terms on a grid with `factor` times as many cells. An ODE stays as it is."""
         if (fine := self.space.refined(factor)) is self.space:
             return self
+        if self._whole:
+            return self._of(self._whole.on(fine, self.order), self.order, self.known)
         terms = [term.refined(self.space, fine) for term in self.terms]
         return Library(terms, states=fine, order=self.order, known=self.known)
 
@@ -187,17 +339,17 @@ class Library:
                 f"The term {term!r} needs a grid; pass grid= in place of states=, or write the "
                 "term of an ODE as Term(name, A=...)."
             )
-        return parse(term, len(self.grid.axes)) if isinstance(term, str) else term
+        return string_term(term, len(self.grid.axes)) if isinstance(term, str) else term
 
 
 class LibraryModel(Model):
-    """The system x' = Σ_j μ_j F_j(x, u) + B u, which is linear in its parameters θ = μ.
+    """The system x' = f(x, u, θ) + B u of a library. For a list of terms, θ = μ.
 
     `Library.model` makes it.
 
     Attributes:
-        library: The `Library` of the terms F_j.
-        coefficients: μ, shape (p,).
+        library: The `Library` of f.
+        coefficients: θ, shape (p,).
         fixed: The `Model` that holds B alone, or None if there is no B.
     """
 
@@ -205,33 +357,51 @@ class LibraryModel(Model):
 
     def __init__(self, library: Library, coefficients: Array, B: Any) -> None:
         super().__init__(states=library.space)
-        self.library, self.parameters, self._assembly = library, library.names, library._assembly
+        self.library, self.parameters, self._system = library, library.names, library._system
         self.fixed = None if B is None else Model(B=B, states=self.space)
         self._inputs = library.inputs if self.fixed is None else library.input_count(self.fixed)
-        self._set(coefficients)
-        at_ends = self._assembly is not None and self._assembly.inputs > 0
-        self._B_varies = at_ends or any(callable(part._B) for _, part in self._parts)
+        if system := self._system:
+            self.depends_on_time, self.input_names = system.depends_on_time, system.input_names
+            if self.fixed is not None and library._whole:
+                self._system = system.driven(self.fixed.B(generic_state(self.states)))
+        self._set(coefficients, 0.0)
+        varies = system is not None and system.inputs > 0 and system.B_varies
+        self._B_varies = varies or any(callable(part._B) for _, part in self._parts)
 
     def with_coefficients(self, coefficients: Array) -> Self:
+        return self._copy(coefficients, self._time)
+
+    def at(self, t: ArrayLike) -> Self:
+        if not self.depends_on_time:
+            return self
+        t = checks.array("t", t)
+        return self._copy(self.coefficients, t if t.ndim else t.item())
+
+    def _copy(self, coefficients: Array, t: Any) -> Self:
         other = object.__new__(type(self))  # as copy.copy, in a tenth of the time
         other.__dict__.update(self.__dict__)
-        other._set(coefficients)
+        other.__dict__.pop("c", None)
+        other._set(coefficients, t)
         return other
 
-    def _set(self, coefficients: Array) -> None:
-        library, self.coefficients = self.library, coefficients
+    def _set(self, coefficients: Array, t: Any) -> None:
+        library, self.coefficients, self._time = self.library, coefficients, t
         self._parts = [(coefficients[j], part) for j, part in library._parts.items()]
-        constants = [mu * part.c for mu, part in self._parts if part.c is not None]
-        if self._assembly:
-            self._table = self._assembly.table(coefficients[library._assembled])
-            constants.append(self._assembly.constant(self._table))
-        constants = [c for c in constants if c is not None]
-        self._c = reduce(add, constants) if constants else None
+        if self._system:
+            self._table = self._system.prepare(coefficients[library._assembled], t)
         if self.fixed is not None:
             self._parts.append((1.0, self.fixed))
         arrays = [mu * p._A for mu, p in self._parts if not (p._A is None or callable(p._A))]
         self._constant_A: Matrix = reduce(add, arrays) if arrays else None
         self._constant_B: Array | None = None
+
+    @cached_property
+    def c(self) -> Array | None:
+        """The constant term, shape (n,), or None if there is none."""
+        constants = [mu * part.c for mu, part in self._parts if part.c is not None]
+        if self._system and (c := self._system.constant(self._table)) is not None:
+            constants.append(c)
+        return reduce(add, constants) if constants else None
 
     @property
     def inputs(self) -> int:
@@ -244,9 +414,11 @@ class LibraryModel(Model):
 
     @property
     def depends_on_state(self) -> bool:
-        return self._assembly is not None or any(p.depends_on_state for _, p in self._parts)
+        return self._system is not None or any(p.depends_on_state for _, p in self._parts)
 
     def parameter_jacobian(self, x: ArrayLike, u: ArrayLike | None = None) -> Array:
+        if self._system and self.library._whole:
+            return self._system.columns(self._table, *arguments(self.space, x, u)).mT
         return self.library.columns(x, u).mT
 
     def refined(self, factor: int, B: Any = None) -> "LibraryModel":
@@ -269,20 +441,21 @@ class LibraryModel(Model):
         """
         library, guess = self.library, np.where(self.coefficients != 0, self.coefficients, 1.0)
         h = min((axis.spacing for axis in self.space.axes), default=1.0)
-        if self._assembly and self._assembly.inputs:
+        if self._system and any(e.input is not None for a in self.space.axes for e in a.ends):
             terms = [library.terms[j] for j in library._assembled]
             ranks = [(not t.central, t.order == 0, t.order != 2, t.degree, t.order) for t in terms]
-            level, columns = np.ones(self.states), self._assembly.columns
-            effects = (columns(level, np.ones(library.inputs)) - columns(level, None)).sum(axis=1)
-            signs = np.sign(effects) * [rank == min(ranks) for rank in ranks]
+            level, ones = np.ones(self.states), np.ones(self.inputs)
+            change = self.parameter_jacobian(level, ones) - self.parameter_jacobian(level)
+            signs = np.sign(change.sum(axis=0))[library._assembled]
+            signs *= [rank == min(ranks) for rank in ranks]
             guess[library._assembled] = signs * h ** np.array([t.order for t in terms]) / dt
         for name, sign in library.upwind.items():
             guess[library.index(name)] = sign * h / dt
-        known = [name in library.known for name in library.names]
+        known = [term.name in library.known or not term.linear for term in library.terms]
         return self.with_coefficients(np.where(known, self.coefficients, guess)).B(x)
 
     def _f(self, x: Array, u: Array | None) -> Array:
-        rate = self._assembly.rate(self._table, x, u) if self._assembly else np.zeros(x.shape)
+        rate = self._system.rate(self._table, x, u) if self._system else np.zeros(x.shape)
         for mu, part in self._parts:
             if part is not self.fixed:
                 rate += mu * part._f(x, u)
@@ -292,8 +465,8 @@ class LibraryModel(Model):
 
     def _jacobian(self, x: Array, u: Array | None, exact: bool) -> Matrix:
         parts = [mu * p._jacobian(x, u, exact) for mu, p in self._parts if p.depends_on_state]
-        if self._assembly:
-            parts.append(self._assembly.jacobian(self._table, x, u))
+        if self._system:
+            parts.append(self._system.jacobian(self._table, x, u))
         return reduce(add, parts) if parts else zeros(len(x))
 
     def _state_part(self, x: Array) -> Matrix:
@@ -301,8 +474,8 @@ class LibraryModel(Model):
         for mu, part in self._parts:
             if callable(part._A):
                 A = mu * part._state_part(x) if A is None else A + mu * part._state_part(x)
-        if self._assembly:
-            assembled = self._assembly.matrix(self._table, x)
+        if self._system:
+            assembled = self._system.matrix(self._table, x)
             return assembled if A is None else A + assembled
         return zeros(len(x)) if A is None else A
 
@@ -313,15 +486,17 @@ class LibraryModel(Model):
         for mu, part in self._parts:
             if part._B is not None:
                 B += mu * part._input_part(x)
-        if self._assembly and self._assembly.inputs:
-            B[:, : self._assembly.inputs] += self._assembly.input_matrix(self._table, x)
+        if self._system and self._system.inputs:
+            B[:, : self._system.inputs] += self._system.input_matrix(self._table, x)
         if not self._B_varies:
             self._constant_B = B
         return B
 
     def __repr__(self) -> str:
         pairs = zip(self.library.names, self.coefficients, strict=True)
-        return f"Model({', '.join(f'{name}: {mu:.6g}' for name, mu in pairs if mu)})"
+        values = f"Model({', '.join(f'{name}: {mu:.6g}' for name, mu in pairs if mu)})"
+        equations = self._system and self._system.describe(latex=False)
+        return f"{values}\n{equations}" if equations else values
 
 
 def _meaning(term: Term | StencilTerm) -> Any:

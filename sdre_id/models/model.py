@@ -17,8 +17,8 @@ from .jacobians import differences, zeros
 from .space import Space
 
 NO_TIME = (
-    "A controller needs a model that doesn't depend on time. For identify(), pass a known signal "
-    "as an input, or time as a state of rate 1. "
+    "For a term in t, use Library.from_equations, or pass a known signal as an input, or time as "
+    "a state of rate 1. "
 )
 
 
@@ -42,10 +42,14 @@ class Model:
         space: The `Space` of the states.
         parameters: The p names of θ.
         coefficients: The values θ, shape (p,).
+        depends_on_time: Whether f has a term in t. Then all else holds at t = 0, or `at` a time.
+        input_names: The names of the first inputs, if the user chose some.
     """
 
     parameters: tuple[str, ...] = ()
     coefficients: Array = np.zeros(0)
+    depends_on_time = False
+    input_names: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -119,6 +123,13 @@ class Model:
 
     def with_coefficients(self, coefficients: Array) -> Self:
         """Return this model at other, checked values θ of shape (p,)."""
+        return self
+
+    def at(self, t: ArrayLike) -> Self:
+        """Return the autonomous model that holds at time t: this one, if no term is in t.
+
+        For f and ∂f/∂θ of a batch of shape (..., n), t may have the shape (...).
+        """
         return self
 
     @property

@@ -1,6 +1,7 @@
 """The state space: named fields, each with its grid or none, and the reading of arrays on it."""
 
 import math
+import re
 import reprlib
 from collections.abc import Mapping
 from functools import cached_property, reduce
@@ -34,7 +35,8 @@ class Field:
     """
 
     def __init__(self, name: str, grid: Grid | None, start: int) -> None:
-        self.name, self.grid, self.rate = name, grid, name + ("_t" if grid else "'")
+        self.name, self.grid = name, grid
+        self.rate = name + ("t" if re.search("_t+$", name) else "_t" if grid else "'")
         self.axes, self.shape = (grid.axes, grid.shape) if grid else ((), ())
         self.weights: Array = grid.weights if grid else np.ones(1)
         self.size = len(self.weights)
@@ -133,10 +135,12 @@ class Space:
         return self.state(np.full(self.size or 1, values) if values.ndim == 0 else values, name)
 
     def initial(self, values: Any, name: str) -> Array:
-        """Read one state, shape (n,). On a grid it may be a number or a function of the nodes."""
-        if not self.grid:
+        """Read one state, shape (n,). A field may be a number or a function of the nodes."""
+        if not self.axes:
             return self.state(values, name)
-        return self.profile(values(self.grid.nodes) if callable(values) else values, name)
+        return self.profile(
+            values(self.grid.nodes) if self.grid and callable(values) else values, name
+        )
 
     def trajectory(self, states: Any, name: str, *, finite: bool = True) -> Array:
         """Read one state or k, as shape (k, n). With `finite=False`, values may be missing."""
@@ -190,7 +194,9 @@ class Space:
             return values
         parts = []
         for field in self.fields:
-            part = checks.array(label := f"{name}[{field.name!r}]", given[field.name], finite=False)
+            label, part = f"{name}[{field.name!r}]", given[field.name]
+            part = part(field.grid.nodes) if field.grid and callable(part) else part
+            part = checks.array(label, part, finite=False)
             if field.grid and part.ndim:
                 parts.append(field.grid.unknowns(label, part, finite=False))
             else:

@@ -62,23 +62,84 @@ class FourierStencil:
         return np.zeros((math.prod(self.shape), 2 * len(self.shape)))
 
 
-def derivative(grid: Grid, orders: Orders, accuracy: int | str = 2) -> Stencil | FourierStencil:
-    """Return the derivative of the given `orders`, at an even `accuracy` or `"spectral"`."""
+@dataclass(frozen=True)
+class Sites:
+    """Where an expression is evaluated: at the unknowns of `grid`, or at its flux points.
+
+    Those lie midway between the points of the axis `faces`, and at its ends if these are unknowns.
+    """
+
+    grid: Grid
+    faces: int | None = None
+
+    def along(self, index: int) -> Array:
+        """Return the places on one axis, in cells from its start."""
+        axis = self.grid.axes[index]
+        nodes = np.arange(axis.points)[axis.free]
+        if index != self.faces:
+            return nodes
+        ends = np.intersect1d(nodes, [] if axis.periodic else [0, axis.points - 1])
+        return np.union1d(ends, np.arange(axis.points - (not axis.periodic)) + 0.5)
+
+    @property
+    def coordinates(self) -> list[Array]:
+        """The positions on each axis. The sites are all their combinations."""
+        return [a.domain[0] + a.spacing * self.along(i) for i, a in enumerate(self.grid.axes)]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The number of sites along each axis."""
+        return tuple(map(len, self.coordinates))
+
+
+def derivative(
+    grid: Grid, orders: Orders, accuracy: int | str = 2, at: Sites | None = None
+) -> Stencil | FourierStencil:
+    """Return the derivative of the given `orders`, at an even `accuracy` or `"spectral"`.
+
+    It is taken at the grid's unknowns, or `at` other sites on the same points.
+    """
+    at, own = at or Sites(grid), Sites(grid)
     if isinstance(accuracy, str):
-        return FourierStencil(_spectral_symbol(grid, orders), grid.shape)
-    matrix = sparse.eye_array(grid.size, format="csr")
-    ends = np.zeros((grid.size, 2 * len(orders)))
-    for index, (axis, order) in enumerate(zip(grid.axes, orders, strict=True)):
-        if order:
-            D, sides = _along(axis, order, accuracy)
-            before, after = math.prod(grid.shape[:index]), math.prod(grid.shape[index + 1 :])
-            D = reduce(sparse.kron, [sparse.eye_array(before), D, sparse.eye_array(after)]).tocsr()
-            # Values are constant along a side, so they don't enter a derivative along that side.
-            first = not any(orders[:index])
+        return FourierStencil(_spectral_symbol(grid, orders, at.faces, 0.5), grid.shape)
+    matrix, shape = sparse.eye_array(grid.size, format="csr"), list(grid.shape)
+    ends, differentiated = np.zeros((grid.size, 2 * len(orders))), False
+    for index in sorted(range(len(orders)), key=lambda index: orders[index] > 0):
+        if orders[index] or not np.array_equal(at.along(index), own.along(index)):
+            D, sides = _along(grid.axes[index], orders[index], accuracy, at.along(index))
+            before, after = math.prod(shape[:index]), math.prod(shape[index + 1 :])
+            shape[index], D = len(sides), _on_axis(D, before, after)
             matrix, ends = D @ matrix, D @ ends
-            if first:
+            # Values are constant along a side, so they don't enter a derivative along that side.
+            if not differentiated:
                 ends[:, 2 * index : 2 * index + 2] = np.tile(sides.repeat(after, 0), (before, 1))
+            differentiated |= orders[index] > 0
     return Stencil(matrix, ends)
+
+
+def divergence(grid: Grid, index: int, accuracy: int | str) -> Stencil | FourierStencil:
+    """Return the derivative along one axis, at the unknowns, of values at its flux points.
+
+    At accuracy 2 it is the balance of a cell, so what leaves one cell enters the next.
+    """
+    if isinstance(accuracy, str):
+        orders = tuple(int(k == index) for k in range(len(grid.axes)))
+        return FourierStencil(_spectral_symbol(grid, orders, index, -0.5), grid.shape)
+    axis, nodes, faces = grid.axes[index], Sites(grid).along(index), Sites(grid, index).along(index)
+    first = np.searchsorted(faces, nodes) - accuracy // 2
+    first = first if axis.periodic else first.clip(0, len(faces) - accuracy)
+    columns = first[:, None] + np.arange(accuracy)
+    places = columns + 0.5 if axis.periodic else faces[columns]
+    distinct, which = np.unique(places - nodes[:, None], axis=0, return_inverse=True)
+    values = np.array([weights(row, 1) for row in distinct])[which] / axis.spacing
+    where = np.arange(len(nodes)).repeat(accuracy), columns.ravel() % len(faces)
+    D = sparse.csr_array((values.ravel(), where), shape=(len(nodes), len(faces)))
+    D = _on_axis(D, math.prod(grid.shape[:index]), math.prod(grid.shape[index + 1 :]))
+    return Stencil(D, np.zeros((grid.size, 2 * len(grid.axes))))
+
+
+def _on_axis(D: Matrix, before: int, after: int) -> Matrix:
+    return reduce(sparse.kron, [sparse.eye_array(before), D, sparse.eye_array(after)]).tocsr()
 
 
 def symbol(stencil: Stencil | FourierStencil, shape: tuple[int, ...]) -> Array:
@@ -88,7 +149,7 @@ def symbol(stencil: Stencil | FourierStencil, shape: tuple[int, ...]) -> Array:
     return fft.rfftn(stencil.matrix[:, [0]].toarray().reshape(shape))
 
 
-def weights(nodes: Sequence[int], order: int, at: int = 0) -> Array:
+def weights(nodes: Sequence[float], order: int, at: float = 0) -> Array:
     """Return w such that Σ wᵢ y(nodesᵢ) is the interpolant's `order`-th derivative at `at`."""
     result = []
     for node in nodes:
@@ -98,58 +159,74 @@ def weights(nodes: Sequence[int], order: int, at: int = 0) -> Array:
     return np.array(result)
 
 
-def _spectral_symbol(grid: Grid, orders: Orders) -> Array:
+def _spectral_symbol(grid: Grid, orders: Orders, faces: int | None, shift: float) -> Array:
+    """Return the symbol of the derivative, taken `shift` cells further along the axis `faces`."""
     factors = []
     for index, (axis, order) in enumerate(zip(grid.axes, orders, strict=True)):
         frequencies = fft.rfftfreq if index == len(orders) - 1 else fft.fftfreq
         wavenumbers = 2 * np.pi * frequencies(axis.points, axis.spacing)
-        if order % 2 and axis.points % 2 == 0:
-            wavenumbers[axis.points // 2] = 0  # the grid can't show the sawtooth's odd derivatives
-        factors.append((1j * wavenumbers) ** order)
+        factor = (1j * wavenumbers) ** order
+        if index == faces:
+            factor *= np.exp(1j * wavenumbers * shift * axis.spacing)
+        if (order + (index == faces)) % 2 and axis.points % 2 == 0:
+            factor[axis.points // 2] = 0  # the sawtooth's derivative vanishes at these sites
+        factors.append(factor)
     return reduce(np.multiply.outer, factors)
 
 
-def _along(axis: Axis, order: int, accuracy: int) -> tuple[Matrix, Array]:
-    """Return D and the two boundary columns of one axis, by way of ghost points past its ends."""
-    reach, points = (order - 1) // 2 + accuracy // 2, axis.points
+def _along(axis: Axis, order: int, accuracy: int, at: Array) -> tuple[Matrix, Array]:
+    """Return D and the two boundary columns of one axis, by way of ghost points past its ends.
+
+    The rows are those `at` places, in cells, that are points or midway between two.
+    """
+    reach, points = max((order - 1) // 2 + accuracy // 2, 1), axis.points
     needed = max(reach + 1, accuracy + 2 if accuracy > 2 else 0)
     if points < needed:
         raise InputError(f"points is {points}; stencils of order {accuracy} need {needed} or more.")
-    central = sparse.diags_array(
-        weights(range(-reach, reach + 1), order) / axis.spacing**order,
-        offsets=range(2 * reach + 1),
-        shape=(points, points + 2 * reach),
-    ).tocsr()
+
+    def band(offsets: range, at: float) -> Matrix:
+        return sparse.diags_array(
+            weights(offsets, order, at) / axis.spacing**order,
+            offsets=[reach + offset for offset in offsets],
+            shape=(points, points + 2 * reach),
+        )
+
+    half = order // 2 + accuracy // 2
+    bands = [band(range(-reach, reach + 1), 0), band(range(1 - half, half + 1), 0.5)]
+    central = sparse.vstack(bands, format="csr")[(at + points * (at % 1 > 0)).astype(int)]
     identity = sparse.eye_array(points, points + 2, format="csr")
     if axis.periodic:
         D = central @ identity[np.arange(-reach, points + reach) % points]
-        return D[:, :points], np.zeros((points, 2))
+        return D[:, :points], np.zeros((len(at), 2))
 
     # The last two columns stand for the boundary values of ends that fix a slope.
     ghosts, sources = [], []
     for side, end in enumerate(axis.ends):
-        inside, value = _ghosts(end, order, accuracy, reach, axis.spacing)
+        inside, value = _ghosts(end, order, accuracy, reach, axis)
         inwards = np.arange(inside.shape[1]) if side == 0 else points - 1 - np.arange(len(inside.T))
         rows = np.zeros((reach, points + 2))
         rows[:, inwards], rows[:, points + side] = inside, value
         ghosts.append(sparse.csr_array(rows))
         sources.append(int(inwards[0]) if end.kind == "dirichlet" else points + side)
-    D = (central @ sparse.vstack([ghosts[0][::-1], identity, ghosts[1]]))[axis.free]
+    D = central @ sparse.vstack([ghosts[0][::-1], identity, ghosts[1]])
     return D[:, axis.free], D[:, sources].toarray()
 
 
-def _ghosts(end: Boundary, order: int, accuracy: int, reach: int, h: float) -> tuple[Array, Array]:
+def _ghosts(
+    end: Boundary, order: int, accuracy: int, reach: int, axis: Axis
+) -> tuple[Array, Array]:
     """Express the values 1, …, `reach` cells past an end by those from the end inwards, and by v.
 
     First and second derivatives extrapolate a polynomial that meets the condition, which keeps
     their accuracy. Higher ones need a second condition: past a Dirichlet end y stays at the end's
     value, and past any other end it is mirrored.
     """
-    distances = range(1, reach + 1)
+    distances, h = range(1, reach + 1), axis.spacing
     if end.kind == "dirichlet":
-        if order > 2 or accuracy == 2:
+        if order > 2:
             return np.ones((reach, 1)), np.zeros(reach)
-        return np.array([weights(range(accuracy + 2), 0, -k) for k in distances]), np.zeros(reach)
+        inner = range(min(accuracy + 2, axis.points))
+        return np.array([weights(inner, 0, -k) for k in distances]), np.zeros(reach)
 
     if order > 2 or accuracy == 2:
         inside, slope = np.eye(reach, reach + 1, k=1), 2 * h * np.array(distances)

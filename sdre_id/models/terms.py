@@ -1,9 +1,11 @@
 """The terms of an equation: a user's own, fixed profiles, and those named by a string."""
 
+import contextlib
 import copy
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,12 +13,27 @@ from numpy.typing import ArrayLike
 
 from ..checks import Array
 from ..errors import InputError
+from .grammar import MAX_DERIVATIVE, MAX_POWER, Node, orders, parse
 from .model import Model
 from .space import Space
 from .stencils import Orders
 
-MAX_POWER = 20
-_SPELLINGS = str.maketrans({"²": "^2", "³": "^3", "⁴": "^4", "·": "*", "{": "", "}": ""})
+
+@dataclass(frozen=True)
+class Parameter:
+    """A parameter of typed equations or of a function. It declares what a `Term` does, of ∂f/∂θ.
+
+    The user has said that it is there, so it is `required`.
+    """
+
+    name: str
+    linear: bool
+    carries_input: bool
+    order: int = 0
+    dissipation: int = 0
+    central: bool = True
+    degree: int | None = None
+    required = True
 
 
 @dataclass(frozen=True)
@@ -32,6 +49,7 @@ class StencilTerm:
     power: int
     derivative: tuple[Orders, ...]
     upwind: int = 0
+    linear, required = True, False
 
     @property
     def central(self) -> bool:
@@ -74,9 +92,11 @@ class Term:
         degree: The power of the state in it, and None if it declares none.
         dissipation: The sign of a coefficient with which it damps every wave, and otherwise 0.
         central: Whether the library's central or Fourier stencils evaluate it.
+        linear: Whether f is linear in its coefficient, together with the other linear ones.
+        required: Whether it is surely in the equation. If not, it is a candidate.
     """
 
-    order, dissipation, central = 0, 0, False
+    order, dissipation, central, linear, required = 0, 0, False, True, False
     degree: int | None = None
 
     def __init__(
@@ -134,30 +154,43 @@ class Source(Term):
         return Source(self.name, space.interpolate(profile, fine, degree=1))
 
 
-def parse(text: str, dimension: int) -> StencilTerm:
+def name_list(what: str, names: Any) -> list[str]:
+    """Return one name, or a list of different ones, as a list."""
+    listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
+    named = all(isinstance(name, str) for name in listed)
+    if not named or isinstance(names, set) or len(set(listed)) < len(listed):
+        raise InputError(f"{what} is {names!r}; pass a list of different names.")
+    return listed
+
+
+@lru_cache(maxsize=256)
+def string_term(text: str, dimension: int) -> StencilTerm:
     """Read a name such as `"y^2*y_x"`: a power of y times one derivative up to the fourth."""
-    power = 0
-    derivatives: list[tuple[Orders, ...]] = []
-    spelling = re.sub(r"\s*(\^|\*\*)\s*", "^", text.translate(_SPELLINGS).lower())
-    for factor in re.split(r"\s*\*\s*|\s+", spelling.strip()):
-        if match := re.fullmatch(r"y(?:\^([1-9]\d?))?", factor):
-            power += int(match[1] or 1)
-        elif factor == "laplacian":
-            derivatives.append(((2,),) if dimension == 1 else ((2, 0), (0, 2)))
-        elif dimension == 1 and re.fullmatch(r"y_x{1,4}", factor):
-            derivatives.append(((factor.count("x"),),))
-        elif dimension == 2 and re.fullmatch(r"y_(x[12]){1,4}", factor):
-            derivatives.append(((factor.count("1"), factor.count("2")),))
-        else:
-            break
-    else:
-        if len(derivatives) == 1 and power <= MAX_POWER:
-            return StencilTerm(text.strip(), power, derivatives[0])
-        if not derivatives and power <= MAX_POWER:
-            return StencilTerm(text.strip(), power - 1, ((0,) * dimension,))
+    with contextlib.suppress(InputError):
+        product = parse(re.sub(r"(?<=[\w}])\s+(?=\w)", "*", text.lower()), "sum")
+        factors = _factors(product, dimension)
+        y = ((0,) * dimension,)
+        *powers, last = sorted(factors, key=lambda factor: factor != y)
+        if last and set(powers) <= {y} and factors.count(y) <= MAX_POWER:
+            return StencilTerm(text.strip(), len(powers), last)
     examples = "'y*y_x' or 'y_xxxx'" if dimension == 1 else "'y*y_x1', 'y_x2x2' or 'laplacian'"
     raise InputError(
         f"The term {text!r} is unknown. Write a power of y (up to {MAX_POWER}) times at most one "
         f"derivative up to the fourth, such as 'y^3', {examples}, or pass a Term or a Source. "
-        "A constant is Source('name', 1)."
+        "A constant is Source('name', 1). For any other term, use Library.from_equations."
     )
+
+
+def _factors(node: Node, dimension: int) -> list[tuple[Orders, ...]]:
+    """Return the derivative in each factor of a product, and () for a factor of another kind."""
+    if node.kind == "product":
+        return [factor for part in node.parts for factor in _factors(part, dimension)]
+    if node.kind == "power":
+        base, exponent = node.parts
+        whole = base.kind == "name" and re.fullmatch(r"[1-9]\d?", exponent.word)
+        return _factors(base, dimension) * int(exponent.word) if whole else [()]
+    if node.kind == "name" and node.word == "laplacian":
+        return [((2,),) if dimension == 1 else ((2, 0), (0, 2))]
+    match = re.fullmatch(r"y(?:_(.+))?", node.word) if node.kind == "name" else None
+    counts = match and orders(match[1] or "", dimension)
+    return [(counts,) if counts and sum(counts) <= MAX_DERIVATIVE else ()]
