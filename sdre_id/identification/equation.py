@@ -148,8 +148,11 @@ class Equation:
             out[0], out[1 : self.Bu] = y @ self._W, self._project(self.library.columns(y, v))
             if self.model.fixed is not None:
                 out[self.Bu] = self.model.fixed.forcing(y, v) @ self._W
+            if not self.library.listed:
+                out[self.Bu] += self.library.offset(y, v) @ self._W
             if self._refined:
                 refined = self._project(self._refined.columns(y, v))
+                refined = refined if self.library.listed else refined[self._stencil_terms]
                 out[edges.stop :] = refined - out[1:][self._stencil_terms]
         return result
 
@@ -227,7 +230,10 @@ class Equation:
         return np.sqrt(np.square(parts) @ self.windows.members.T + np.finfo(float).tiny)
 
     def _rate(self, coefficients: Array, x: Array, u: Array) -> Array:
-        return np.concatenate([coefficients @ self.library.columns(x[c], u[c]) for c in _chunks(x)])
+        columns, offset = self.library.columns, self.library.offset
+        return np.vstack(
+            [coefficients @ columns(x[c], u[c]) + offset(x[c], u[c]) for c in _chunks(x)]
+        )
 
 
 def dissipation(library: Library) -> Array:

@@ -63,6 +63,7 @@ class PublishedIdentifier:
             return
         X = self.library.columns(x_next, u).T
         Y = (x_next - x) / checks.duration("dt", dt) - X @ self._known
+        Y -= self.library.offset(x_next, u)
         if self._fixed is not None:
             Y -= self._fixed.f(x_next, u)
         before = self.posterior.mean

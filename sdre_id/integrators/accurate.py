@@ -36,7 +36,7 @@ def accurate_step(
     The error is about `atol` plus `rtol` times the state's size. An ODE first gets a few explicit
     steps of order 8. Where those don't span dt, and on a grid, the method is Radau IIA of order 13,
     which is stable for any stiffness and for dispersion. Raises `ConvergenceError` if the solution
-    blows up.
+    blows up. If the model has a term in t, pass `model.at(t)` for the start of the step.
     """
     x, dt = model.space.state(x), checks.duration("dt", dt)
     u = None if u is None else model.input(u, len(x))
@@ -46,12 +46,12 @@ def accurate_step(
     with np.errstate(all="ignore"):
         dense = not sparse.issparse(model.jacobian(x, u, exact=False))
     return integrate(
-        lambda t, y: model.f(y, u),
+        lambda t, y: model.at(model.time + t).f(y, u),
         x,
         dt,
         rtol=rtol,
         atol=atol,
-        jacobian=lambda t, y: model.jacobian(y, u, exact=dense),
+        jacobian=lambda t, y: model.at(model.time + t).jacobian(y, u, exact=dense),
         try_explicit=dense,
     )
 

@@ -52,10 +52,12 @@ def implicit_euler(
 
     It stops when the estimated error M⁻¹r is below `rtol` times the state's size, when r is below
     `atol` (both in the maximum norm), or when only rounding is left in r. The slides' settings
-    are `atol=1e-5, max_iterations=500`. Raises `ConvergenceError` otherwise.
+    are `atol=1e-5, max_iterations=500`. Raises `ConvergenceError` otherwise. If the model has a
+    term in t, pass `model.at(t)` for the start of the step.
     """
     x, dt = model.space.state(x), checks.duration("dt", dt)
     u = None if u is None else model.input(u, len(x))
+    model = model.at(model.time + dt)
     rtol, atol = checks.positive("rtol", rtol, zero=True), checks.positive("atol", atol, zero=True)
     max_iterations = checks.count("max_iterations", max_iterations)
 

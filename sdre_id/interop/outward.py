@@ -94,7 +94,7 @@ def _labels(letter: str, count: int | None) -> list[str]:
 
 def _model(model: Model, dt: float | None) -> dict[str, Any]:
     def update(t: float, x: Array, u: Array, params: Any) -> Array:
-        return accurate_step(model, x, u, dt) if dt else model.f(x, u)
+        return accurate_step(model.at(t), x, u, dt) if dt else model.at(t).f(x, u)
 
     x = _labels("x", model.states)
     signals = {"inputs": _labels("u", model.inputs), "outputs": x, "states": x}

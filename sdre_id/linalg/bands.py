@@ -1,9 +1,11 @@
 """Sparse matrices in LAPACK's band storage."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from ..checks import Array, Matrix
 
@@ -51,18 +53,32 @@ def _gather(n: int, rows: Array, columns: Array, values: Array) -> Band | None:
     # Numbering a ring 0, n − 1, 1, n − 2, ... turns a periodic band into a plain one.
     index = np.arange(n)
     place = np.minimum(2 * index, 2 * (n - index) - 1)
-    folded = _width(place[rows], place[columns]) < _width(rows, columns)
-    if folded:
-        rows, columns = place[rows], place[columns]
-    width = _width(rows, columns)
-    if width > WIDEST:
+    plain, width = _width(rows, columns), _width(place[rows], place[columns])
+    if min(plain, width) > WIDEST:
+        place, width = _interleaved(n, np.array([rows, columns], dtype=np.int32).tobytes())
+    if min(plain, width) > WIDEST:
         return None
-    upper = int((columns - rows).max(initial=0))
+    if renumbered := width < plain:
+        rows, columns = place[rows], place[columns]
+    width, upper = min(plain, width), int((columns - rows).max(initial=0))
     data = np.bincount(columns * np.intp(width) + upper + rows - columns, values, n * width)
     band = Band(data.astype(float, copy=False).reshape(n, width), width - upper - 1, upper)
-    if folded:
-        band.order, band.place = np.argsort(place), place
+    if renumbered:
+        band.order, band.place = np.empty_like(place), place
+        band.order[place] = index
     return band
+
+
+@lru_cache(maxsize=4)
+def _interleaved(n: int, pattern: bytes) -> tuple[Array, int]:
+    """Return each state's place in the reverse Cuthill-McKee order, and the band's width there.
+
+    For several fields on one line, that order takes them node by node.
+    """
+    rows, columns = np.frombuffer(pattern, dtype=np.int32).reshape(2, -1)
+    graph = sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=(n, n))
+    place = reverse_cuthill_mckee(graph).argsort()
+    return place, _width(place[rows], place[columns])
 
 
 def _width(rows: Array, columns: Array) -> int:

@@ -28,11 +28,11 @@ inverse: OVER signed
 call: NAME "(" sum ("," sum)* ")"
 
 LEFT.2: NAME /(?=\s*=)/
-NAME: /[^\W\d_²³⁴](?:_\{\w+\}|[^\W²³⁴])*['’′″]*/
-SUFFIX: /_(?:\{\w+\}|[^\W²³⁴]+)/
+NAME: /[^\W\d_²³\u2074](?:_\{\w+\}|[^\W²³\u2074])*['’\u2032\u2033]*/
+SUFFIX: /_(?:\{\w+\}|[^\W²³\u2074]+)/
 NUMBER: /(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?/
-SUPERSCRIPT: /[²³⁴]/
-MINUS: /[-−–]/
+SUPERSCRIPT: /[²³\u2074]/
+MINUS: /[-\u2212–]/
 OVER: "/"
 _PLUS: "+"
 _TIMES: /[*·×]/

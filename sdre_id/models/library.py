@@ -180,6 +180,11 @@ class Library:
         self.depends_on_time = system.depends_on_time
         return self
 
+    @property
+    def listed(self) -> bool:
+        """Whether f is a list of terms, and not typed equations or a function."""
+        return self._whole is None
+
     def __len__(self) -> int:
         return len(self.terms)
 
@@ -264,7 +269,7 @@ class Library:
         return self.vector(coefficients)
 
     def columns(
-        self, x: ArrayLike, u: ArrayLike | None = None, *, theta: Array | None = None, t: Any = 0.0
+        self, x: ArrayLike, u: ArrayLike | None = None, *, theta: Array | None = None, t: Any = None
     ) -> Array:
         """Return every F_j = ∂f/∂θ_j, shape (..., p, n), for x of shape (..., n) and u (..., m).
 
@@ -276,20 +281,28 @@ class Library:
         if self._whole is None:
             return self._term_columns(x, u)
         theta = self._complete({}) if theta is None else theta
-        result = self._whole.columns(self._whole.prepare(theta, t), x, u)
+        result = self._whole.columns(self._whole.prepare(theta, self._times(t)), x, u)
         result[..., [self.names.index(name) for name in self.known], :] = 0
         return result
 
     def offset(
-        self, x: ArrayLike, u: ArrayLike | None = None, *, theta: Array | None = None, t: Any = 0.0
+        self, x: ArrayLike, u: ArrayLike | None = None, *, theta: Array | None = None, t: Any = None
     ) -> Array:
         """Return f − Σ θ_j F_j, shape (..., n), for the `columns` F_j. Terms leave none."""
         x, u = arguments(self.space, x, u)
         if self._whole is None:
             return np.zeros(x.shape)
         at = self._complete({}) if theta is None else theta
-        rate = self._whole.rate(self._whole.prepare(at, t), x, u)
+        rate = self._whole.rate(self._whole.prepare(at, self._times(t)), x, u)
         return rate if theta is None else rate - theta @ self.columns(x, u, theta=theta, t=t)
+
+    def _times(self, t: Any) -> Array:
+        if t is None and self.depends_on_time:
+            raise InputError(
+                "The equations have a term in t, and there are no times; pass t=, or make time a "
+                "state, as in s' = 1."
+            )
+        return checks.array("t", 0.0 if t is None else t)
 
     def _term_columns(self, x: Array, u: Array | None) -> Array:
         if self._system and not self._parts:
@@ -369,7 +382,7 @@ class LibraryModel(Model):
         self._B_varies = varies or any(callable(part._B) for _, part in self._parts)
 
     def with_coefficients(self, coefficients: Array) -> Self:
-        return self._copy(coefficients, self._time)
+        return self._copy(coefficients, self.time)
 
     def at(self, t: ArrayLike) -> Self:
         if not self.depends_on_time:
@@ -385,7 +398,7 @@ class LibraryModel(Model):
         return other
 
     def _set(self, coefficients: Array, t: Any) -> None:
-        library, self.coefficients, self._time = self.library, coefficients, t
+        library, self.coefficients, self.time = self.library, coefficients, t
         self._parts = [(coefficients[j], part) for j, part in library._parts.items()]
         if self._system:
             self._table = self._system.prepare(coefficients[library._assembled], t)

@@ -42,13 +42,15 @@ class Model:
         space: The `Space` of the states.
         parameters: The p names of θ.
         coefficients: The values θ, shape (p,).
-        depends_on_time: Whether f has a term in t. Then all else holds at t = 0, or `at` a time.
+        depends_on_time: Whether f has a term in t. Then all else holds at `time`.
+        time: 0, unless `at` set it. An integrator's step starts there.
         input_names: The names of the first inputs, if the user chose some.
     """
 
     parameters: tuple[str, ...] = ()
     coefficients: Array = np.zeros(0)
     depends_on_time = False
+    time: Any = 0.0
     input_names: tuple[str, ...] = ()
 
     def __init__(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 
 import numpy as np
 from scipy import fft, sparse
@@ -151,6 +151,11 @@ def symbol(stencil: Stencil | FourierStencil, shape: tuple[int, ...]) -> Array:
 
 def weights(nodes: Sequence[float], order: int, at: float = 0) -> Array:
     """Return w such that Σ wᵢ y(nodesᵢ) is the interpolant's `order`-th derivative at `at`."""
+    return _weights(tuple(nodes), order, at).copy()
+
+
+@lru_cache(maxsize=4096)
+def _weights(nodes: tuple[float, ...], order: int, at: float) -> Array:
     result = []
     for node in nodes:
         others = np.array([other for other in nodes if other != node], dtype=float)

@@ -76,7 +76,8 @@ class BlackBox:
     def __call__(self, x: ArrayLike, u: ArrayLike) -> Array:
         """Return the state after x, shape (n,), under the input u, shape (m,)."""
         x = self.model.space.state(x)
-        model = self.fine_model.with_coefficients(self.coefficients(self._steps * self.dt))
+        t = self._steps * self.dt
+        model = self.fine_model.with_coefficients(self.coefficients(t)).at(t)
         state = self._state + self._lift(x - self._state[self._seen])
         state = accurate_step(model, state, u, self.dt)
         if self.process_noise:

@@ -29,6 +29,8 @@ class SpectralPlant:
         axes, n = model.space.axes, model.states
         if len(model.space.names) > 1 or [axis.periodic for axis in axes] != [True]:
             raise InputError(f"The model's grid is {model.grid}; pass one on a periodic interval.")
+        if not model.library.listed:
+            raise InputError("The model is no list of string terms; use AccuratePlant.")
         if model.constant_B is None:
             raise InputError("B is a function of x; pass a constant B, or use AccuratePlant.")
         self.B = model.constant_B.copy()

@@ -25,7 +25,7 @@ class Problem:
 
     Args:
         library: The `Library` of candidate terms, or a `Model` if there is nothing to learn.
-        coefficients: The true coefficients by name. Those left out are known or zero.
+        coefficients: The true coefficients by name. Terms that are left out are known or zero.
         B: The inputs whose gain is known, shape (n, m).
         x0: The first state, shape (n,), or on a grid one number or a function of the nodes.
         Q, R: The weights: numbers, diagonals, matrices or functions of x. Q defaults to the
@@ -78,6 +78,7 @@ class Problem:
         if isinstance(library, Library) and coefficients is not None:
             model = library.model(coefficients, B)
             self.library = library
+            _check_complete(library, coefficients)
             self.coefficients = dict(zip(library.names, model.coefficients.tolist(), strict=True))
             self.model: Model = model
         elif isinstance(library, Model) and coefficients is None and B is None:
@@ -164,6 +165,13 @@ def _black_box(problem: Problem, seed: int, **options: Any) -> Plant:
     if options:
         raise InputError(f"{min(options)} needs a problem made from a Library; leave it out.")
     return accurate_plant(problem)
+
+
+def _check_complete(library: Library, coefficients: Any) -> None:
+    if not library.listed and (given := checks.labelled("coefficients", coefficients)) is not None:
+        given = library.known | library.by_name("coefficients", given)
+        if names := {name.partition("[")[0]: 0 for name in library.names if name not in given}:
+            raise InputError(f"coefficients lacks {', '.join(names)}; pass each parameter's value.")
 
 
 def _steps(dt: float, t_end: float) -> int:

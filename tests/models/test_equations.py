@@ -1,13 +1,15 @@
 """Typed ODEs and plain functions, against hand-written rates."""
 
 import pickle
+from itertools import accumulate
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sdre_id import Library, SdreIdError
+from sdre_id import Grid, Library, Problem, SdreIdError, identify, simulate
+from sdre_id.plants import AccuratePlant, ImplicitEulerPlant
 
 LORENZ = "x' = s*(y - x); y' = r*x - y - x*z; z' = x*y - b*z"
 LEAVES = st.sampled_from(
@@ -210,3 +212,30 @@ def test_columns_and_offset_make_up_the_rate():
 def test_a_bad_function_is_named(make, message):
     with pytest.raises(SdreIdError, match=message):
         make()
+
+
+@pytest.mark.parametrize("grid", [None, Grid((0, 1), points=5, boundary="neumann")])
+def test_plants_follow_a_term_in_t(grid):
+    library = Library.from_equations("y_t = a*cos(t)*y + u", grid=grid)
+    problem = Problem(library, {"a": 2}, x0=1, R=1, dt=0.25, t_end=3)
+    times, euler = np.arange(13) / 4, problem.replace(plant=ImplicitEulerPlant(problem.model, 0.25))
+    for each in 2 * [
+        problem.black_box(),
+        problem.replace(plant=AccuratePlant(problem.model, 0.25)),
+    ]:
+        assert simulate(each).states[:, 0] == pytest.approx(np.exp(2 * np.sin(times)), rel=1e-6)
+    assert simulate(euler).states[1:, 0] == pytest.approx(
+        np.cumprod(1 / (1 - np.cos(times[1:]) / 2))
+    )
+
+
+def test_a_problem_needs_every_parameter():
+    with pytest.raises(SdreIdError, match="lacks b"):
+        Problem(Library.from_equations("q' = a*q + b*u"), {"a": 1}, x0=1, R=1, dt=1, t_end=1)
+
+
+def test_linear_parameters_are_identified_beside_terms_without_one():
+    library = Library.from_equations("q'' = -k*sin(q) - d*q' - q^3 + u")
+    model, inputs = library.model([4, 0.3]), np.sin(np.arange(200) / 9)[:, None]
+    states = list(accumulate(inputs, AccuratePlant(model, 0.02), initial=[1, 0]))
+    assert identify(library, states, dt=0.02, inputs=inputs).mean == pytest.approx([4, 0.3], 1e-3)

@@ -7,6 +7,7 @@ import pytest
 
 from sdre_id import Boundary, Grid, Library
 from sdre_id.checks import dense
+from sdre_id.linalg import as_band, factorize
 
 LINE, RING = Grid((0, 1), points=14), Grid((0, 1), points=12, boundary="periodic")
 INSULATED = Grid((0, 1), points=14, boundary="neumann")
@@ -189,3 +190,18 @@ def test_a_pde_prints_its_flux_and_its_factors():
     assert "([T + 1]*T_x)_x" in str(library) and "[-T]*T_x" in str(library)
     assert "T_tx" in str(library) and r"\int" in library._repr_latex_()
     assert [field.rate for field in library.space.fields] == ["T_t", "T_tt", "q'"]
+
+
+@pytest.mark.parametrize(
+    ("grid", "boundary", "width"),
+    [("neumann", None, 7), ("neumann", {"w": WARM}, 7), ("periodic", None, 13)],
+)
+def test_fields_are_interleaved_to_a_narrow_band(grid, boundary, width):
+    grid = Grid((0, 100), points=300, boundary=grid)
+    library = Library.from_equations(
+        "v_t = v_xx - w; w_t = w_xx + v*w", grid=grid, boundary=boundary
+    )
+    x = np.random.default_rng(0).uniform(size=library.states)
+    J = library.model({}).jacobian(x)
+    assert as_band(J).data.shape[1] <= width
+    assert factorize(J, 3.0).solve(J @ x - 3 * x) == pytest.approx(x)
