@@ -96,7 +96,7 @@ def measured(points: int) -> Problem:
 
 def square(points: int) -> Problem:
     problem = problems.allen_cahn_2d(round(points**0.5))
-    return problem.replace(t_end=STEPS * problem.dt)
+    return problem.replace(t_end=STEPS * problem.dt, make_plant=problems.implicit_euler_plant)
 
 
 def steps(kind: Any, make: Callable[[int], Problem], size: int) -> Job:

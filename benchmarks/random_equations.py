@@ -30,6 +30,7 @@ def draw(random: np.random.Generator) -> Problem:
         R=length * 10 ** random.uniform(-3, -1),
         dt=0.01,
         t_end=0.5,
+        make_plant=problems.implicit_euler_plant,
     )
 
 

@@ -10,6 +10,8 @@ from sdre_id import Grid, Library, Model, OnlineRLController, Problem, Term, pro
 from sdre_id.checks import Array, Matrix, dense
 from sdre_id.problems.published import indicator
 
+EULER = {"make_plant": problems.implicit_euler_plant}  # the plant of the published problems
+
 
 def published() -> list[Problem]:
     return [problems.allen_cahn(), problems.burgers(), problems.kdv()]
@@ -22,7 +24,9 @@ def others() -> list[Problem]:
         B = np.column_stack([indicator(grid.nodes, *patch) for patch in patches])
         x0 = np.exp(-2 * (grid.nodes - 2) ** 2) + 0.3 * np.sin(np.pi * grid.nodes / 2) ** 2
         library = Library(problems.SEVEN_TERMS, grid=grid)
-        return Problem(library, coefficients, B=B, x0=x0, R=0.01, dt=0.02, t_end=1, name=name)
+        return Problem(
+            library, coefficients, B=B, x0=x0, R=0.01, dt=0.02, t_end=1, name=name, **EULER
+        )
 
     return [
         problem(
@@ -62,7 +66,7 @@ def pendulums(count: int) -> Problem:
     linear = Term("linear", A=np.block([[zero, identity], [springs, -0.1 * identity]]))
     library = Library([linear, Term("gravity", A=gravity)], states=2 * count, known={"linear": 1})
     B, x0 = np.vstack([zero, identity])[:, ::2], np.append(np.linspace(1, 0.3, count), zero[0])
-    return Problem(library, {"gravity": 3}, B=B, x0=x0, Q=1, R=0.1, dt=0.01, t_end=2)
+    return Problem(library, {"gravity": 3}, B=B, x0=x0, Q=1, R=0.1, dt=0.01, t_end=2, **EULER)
 
 
 def cubic_network(n: int, m: int) -> list[Problem]:
@@ -75,7 +79,7 @@ def cubic_network(n: int, m: int) -> list[Problem]:
     L += (0.3 - np.linalg.eigvals(L).real.max()) * np.eye(n)
     terms = [Term("linear", A=L), Term("cubic", A=lambda x: np.diag(x * x))]
     model = Model(A=lambda x: L - np.diag(x * x), B=lambda x: (1 + 0.1 * x[0]) * B, states=n)
-    task = {"x0": 0.7 * x0, "R": 0.1, "dt": 0.02, "t_end": 3}
+    task = {"x0": 0.7 * x0, "R": 0.1, "dt": 0.02, "t_end": 3} | EULER
     return [Problem(Library(terms, states=n), [1, -1], B=B, **task), Problem(model, **task)]
 
 

@@ -28,7 +28,7 @@ def _peak() -> float:
 
 def _measure(name: str, points: int, steps: int) -> tuple[int, float, float, float, np.ndarray]:
     before = _peak()
-    problem = getattr(problems, name)(points)
+    problem = getattr(problems, name)(points).replace(make_plant=problems.implicit_euler_plant)
     record = run(problem, steps=steps)
     kernel = record.gains[0] / problem.grid.weights
     return len(problem.x0), float(np.mean(record.seconds)), _peak() - before, _peak(), kernel

@@ -71,7 +71,9 @@ print(cubic)
 # all the inputs at once, for this one start.
 
 # %%
-oscillator = problems.van_der_pol().replace(dt=0.05, t_end=7, make_plant=None)
+oscillator = problems.van_der_pol().replace(
+    dt=0.05, t_end=7, make_plant=problems.implicit_euler_plant
+)
 
 
 def factorised(alpha):

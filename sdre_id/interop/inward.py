@@ -26,6 +26,8 @@ class SystemPlant:
     It keeps a clock for systems that depend on time, and `reset` sets that back to zero.
     """
 
+    name = "python-control system"
+
     def __init__(self, system: Any, dt: float | None, params: Any, rtol: float) -> None:
         self.system, self.params = _checked(system, params)
         self._states, self._inputs = _space(system.state_labels), _space(system.input_labels)

@@ -32,6 +32,8 @@ class BlackBox:
         seed: The seed of the process noise.
     """
 
+    name = "black box"
+
     def __init__(
         self,
         model: LibraryModel,

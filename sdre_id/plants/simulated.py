@@ -41,6 +41,8 @@ class _Stepper(ABC):
 class ImplicitEulerPlant(_Stepper):
     """x_{k+1} = x_k + dt f(x_{k+1}, u_k, t_{k+1}), solved with `implicit_euler`'s `options`."""
 
+    name = "implicit Euler"
+
     def __init__(self, model: Model, dt: float, **options: Any) -> None:
         super().__init__(model, dt)
         self.options = options
@@ -51,6 +53,8 @@ class ImplicitEulerPlant(_Stepper):
 
 class AccuratePlant(_Stepper):
     """The continuous-time model, integrated over dt to `accurate_step`'s tolerances."""
+
+    name = "accurate integration"
 
     def __init__(self, model: Model, dt: float, *, rtol: float = 1e-8, atol: float = 0.0) -> None:
         super().__init__(model, dt)

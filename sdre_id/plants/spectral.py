@@ -25,6 +25,8 @@ class SpectralPlant:
     equal substeps of at most `max_step`.
     """
 
+    name = "spectral integration"
+
     def __init__(self, model: LibraryModel, dt: float, *, max_step: float = 0.1) -> None:
         axes, n = model.space.axes, model.states
         if len(model.space.names) > 1 or [axis.periodic for axis in axes] != [True]:

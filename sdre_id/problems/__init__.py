@@ -13,7 +13,7 @@ from .kuramoto_sivashinsky import kuramoto_sivashinsky
 from .lorenz import lorenz
 from .nevistic_primbs import nevistic_primbs
 from .pendulum import pendulum
-from .problem import Problem
+from .problem import Problem, implicit_euler_plant
 from .published import SEVEN_TERMS
 from .van_der_pol import van_der_pol
 from .vanishing_input import vanishing_input
@@ -29,6 +29,7 @@ __all__ = [
     "cubic",
     "f8",
     "heated_rod",
+    "implicit_euler_plant",
     "kdv",
     "kuramoto_sivashinsky",
     "lorenz",

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..checks import Array
 from ..models import Grid, Library
-from .problem import Problem
+from .problem import Problem, implicit_euler_plant
 from .published import SEVEN_TERMS
 
 
@@ -20,6 +20,7 @@ def allen_cahn(points: int = 101) -> Problem:
         dt=0.01,
         t_end=0.5,
         ranges={"y": (9, 13)},
+        make_plant=implicit_euler_plant,
         name="Allen-Cahn",
     )
 

@@ -5,7 +5,6 @@ import numpy as np
 from ..checks import Array
 from ..models import Model
 from .problem import Problem
-from .textbook import continuous
 
 
 def arctan_spring() -> Problem:
@@ -14,7 +13,7 @@ def arctan_spring() -> Problem:
     The states are (y, y'). The optimum is u = −3y', which costs 31.6752204 from (3, −2).
     """
     model = Model(_A, [0, 3])
-    return continuous("arctan spring", model, x0=[3, -2], Q=[0, 1], R=1, dt=0.02, t_end=20)
+    return Problem(model, x0=[3, -2], Q=[0, 1], R=1, dt=0.02, t_end=20, name="arctan spring")
 
 
 def _A(x: Array) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..checks import Array
 from ..models import Grid, Library
-from .problem import Problem
+from .problem import Problem, implicit_euler_plant
 from .published import SEVEN_TERMS, indicator
 
 
@@ -20,6 +20,7 @@ def burgers(points: int = 121) -> Problem:
         dt=0.025,
         t_end=1,
         ranges={"y*y_x": (0.5, 1.5)},
+        make_plant=implicit_euler_plant,
         name="Burgers",
     )
 

@@ -9,7 +9,6 @@ from .. import checks
 from ..checks import Array
 from ..models import Model
 from .problem import Problem
-from .textbook import continuous
 
 GRAVITY = 9.81
 
@@ -25,7 +24,7 @@ def cart_pole(*, cart_mass: float = 1.0, pole_mass: float = 0.3, length: float =
     M, m = checks.positive("cart_mass", cart_mass), checks.positive("pole_mass", pole_mass)
     sizes = M, m, checks.positive("length", length)
     model = Model(partial(_A, *sizes), partial(_B, *sizes), states=4)
-    return continuous("cart-pole", model, x0=[0, 0, 0.6, 0], R=1, dt=0.02, t_end=10)
+    return Problem(model, x0=[0, 0, 0.6, 0], R=1, dt=0.02, t_end=10, name="cart-pole")
 
 
 def _A(M: float, m: float, length: float, x: Array) -> Array:

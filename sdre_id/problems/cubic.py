@@ -3,7 +3,6 @@
 from ..checks import Array
 from ..models import Library, Term
 from .problem import Problem
-from .textbook import continuous
 
 
 def cubic() -> Problem:
@@ -13,7 +12,7 @@ def cubic() -> Problem:
     """
     library = Library([Term("x", A=1), Term("x^3", A=_square)], states=1)
     truth = {"x": 1, "x^3": -1}
-    return continuous("cubic", library, truth, B=1, x0=1, R=1, dt=0.01, t_end=6)
+    return Problem(library, truth, B=1, x0=1, R=1, dt=0.01, t_end=6, name="cubic")
 
 
 def _square(x: Array) -> Array:

@@ -5,7 +5,6 @@ import numpy as np
 from ..checks import Array
 from ..models import Model
 from .problem import Problem
-from .textbook import continuous
 
 
 def f8() -> Problem:
@@ -19,7 +18,7 @@ def f8() -> Problem:
     With Q = 0.25 and R = 1, LQR recovers from the start x₁ = 25° and diverges from 27°.
     """
     model = Model(_A, _B, states=3)
-    return continuous("F-8", model, x0=[np.radians(25), 0, 0], Q=0.25, R=1, dt=0.02, t_end=12)
+    return Problem(model, x0=[np.radians(25), 0, 0], Q=0.25, R=1, dt=0.02, t_end=12, name="F-8")
 
 
 def _A(x: Array) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..checks import Array
 from ..models import Grid, Library
-from .problem import Problem
+from .problem import Problem, implicit_euler_plant
 from .published import SEVEN_TERMS, indicator
 
 
@@ -20,6 +20,7 @@ def kdv(points: int = 171) -> Problem:
         dt=0.025,
         t_end=2,
         ranges={"y*y_x": (4, 8)},
+        make_plant=implicit_euler_plant,
         name="KdV",
     )
 

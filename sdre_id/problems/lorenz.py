@@ -5,7 +5,6 @@ import numpy as np
 from ..checks import Array
 from ..models import Library, Term
 from .problem import Problem
-from .textbook import continuous
 
 
 def lorenz(*, sigma: float = 10.0, rho: float = 28.0, beta: float = 8 / 3) -> Problem:
@@ -21,7 +20,9 @@ def lorenz(*, sigma: float = 10.0, rho: float = 28.0, beta: float = 8 / 3) -> Pr
     ]
     library = Library(terms, states=3, known={"rest": 1})
     truth = {"sigma": sigma, "rho": rho, "beta": beta}
-    return continuous("Lorenz", library, truth, B=[0, 1, 0], x0=[-8, 7, 27], R=1, dt=0.01, t_end=5)
+    return Problem(
+        library, truth, B=[0, 1, 0], x0=[-8, 7, 27], R=1, dt=0.01, t_end=5, name="Lorenz"
+    )
 
 
 def _rest(x: Array) -> Array:

@@ -5,7 +5,6 @@ import numpy as np
 from ..checks import Array
 from ..models import Model
 from .problem import Problem
-from .textbook import continuous
 
 
 def nevistic_primbs() -> Problem:
@@ -14,7 +13,7 @@ def nevistic_primbs() -> Problem:
     P = diag(½, 1) at every state, so u = −g x₂ is optimal and costs x₁²/2 + x₂².
     """
     model = Model(_A, _B, states=2)
-    return continuous("Nevistic-Primbs", model, x0=[1, -1], R=1, dt=0.01, t_end=6)
+    return Problem(model, x0=[1, -1], R=1, dt=0.01, t_end=6, name="Nevistic-Primbs")
 
 
 def _A(x: Array) -> Array:

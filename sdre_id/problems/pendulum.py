@@ -6,7 +6,6 @@ from .. import checks
 from ..checks import Array
 from ..models import Library, Term
 from .problem import Problem
-from .textbook import continuous
 
 
 def pendulum(*, length: float = 1.0, friction: float = 0.5, torque: float = 2.0) -> Problem:
@@ -24,7 +23,7 @@ def pendulum(*, length: float = 1.0, friction: float = 0.5, torque: float = 2.0)
     gravity = 9.81 / checks.positive("length", length)
     library = Library(terms, states=2, known={"velocity": 1})
     truth = {"gravity": gravity, "friction": friction, "torque": torque}
-    return continuous("pendulum", library, truth, x0=[1, 0], R=0.1, dt=0.01, t_end=5)
+    return Problem(library, truth, x0=[1, 0], R=0.1, dt=0.01, t_end=5, name="pendulum")
 
 
 def _gravity(x: Array) -> Array:

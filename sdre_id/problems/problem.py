@@ -31,10 +31,10 @@ class Problem:
         Q, R: The weights: numbers, diagonals, matrices or functions of x. Q defaults to the
             grid's weights, and to 1 for an ODE.
         dt, t_end: The time step and the horizon, a whole number of steps.
-        plant: Any `plant(x, u)` that returns the next state. The default is an exactly solved
-            implicit Euler step of the true model.
-        make_plant: Without `plant`, a function that builds it from the problem. Such a plant
-            follows `replace`.
+        plant: Any `plant(x, u)` that returns the next state. The default integrates the
+            true model accurately.
+        make_plant: Without `plant`, a function that builds it from the problem, such as
+            `implicit_euler_plant`. Such a plant follows `replace`.
         sensor: Any `sensor(x)` that returns what the controller sees, such as a `Sensor`.
         target: The state to steer to, shape (n,) or one number. J then weighs x − target.
         limits: (low, high), the bounds on the inputs.
@@ -45,6 +45,7 @@ class Problem:
         model: The true `Model`. Only known-model controllers read it.
         cost: The running `Cost`.
         steps: The number of steps T.
+        plant_name: What printouts call the plant: its `name`, or that of its function or class.
         plant_is_given: Whether the plant came as `plant=`, and so stays the same in `replace`.
     """
 
@@ -108,9 +109,11 @@ class Problem:
         self.sensor = sensor.on(self.model.space) if isinstance(sensor, Sensor) else sensor
         self.plant_is_given = plant is not None
         if plant is None:
-            plant = make_plant(self) if make_plant else ImplicitEulerPlant(self.model, self.dt)
+            plant = (make_plant or accurate_plant)(self)
         # A plant that isn't tied to a time step, such as `interop.plant`'s, takes the problem's.
         self.plant: Plant = plant.sampled(self.dt) if hasattr(plant, "sampled") else plant
+        kind = getattr(plant, "__name__", type(plant).__name__)
+        self.plant_name = str(getattr(plant, "name", kind))
 
     def replace(self, **changes: Any) -> "Problem":
         """Return a problem with other values for some of the constructor's arguments."""
@@ -142,7 +145,7 @@ class Problem:
     def __repr__(self) -> str:
         return (
             f"Problem({self.name!r}: {len(self.x0)} states, {self.model.inputs} inputs, "
-            f"{self.steps} steps of {self.dt:g}, {self.cost})"
+            f"{self.steps} steps of {self.dt:g}, {self.cost}, plant: {self.plant_name})"
         )
 
 
@@ -155,6 +158,14 @@ def check_problem(problem: Any) -> None:
 def accurate_plant(problem: Problem) -> Plant:
     """Return the problem's model, integrated accurately."""
     return AccuratePlant(problem.model, problem.dt, atol=AT_REST * np.abs(problem.x0).max())
+
+
+def implicit_euler_plant(problem: Problem) -> Plant:
+    """Return the slides' plant: an implicit Euler step of the model, solved by Newton-Krylov.
+
+    It damps oscillations that the equation doesn't, and at a coarse dt even growth.
+    """
+    return ImplicitEulerPlant(problem.model, problem.dt)
 
 
 def _black_box(problem: Problem, seed: int, **options: Any) -> Plant:

@@ -5,7 +5,6 @@ import numpy as np
 from ..checks import Array
 from ..models import Library, Term
 from .problem import Problem
-from .textbook import continuous
 
 
 def van_der_pol(*, mu: float = 1.0) -> Problem:
@@ -20,7 +19,7 @@ def van_der_pol(*, mu: float = 1.0) -> Problem:
     ]
     library = Library(terms, states=2, known={"velocity": 1})
     truth = {"spring": 1, "mu": mu}
-    return continuous("Van der Pol", library, truth, B=[0, 1], x0=[2, 0], R=1, dt=0.02, t_end=10)
+    return Problem(library, truth, B=[0, 1], x0=[2, 0], R=1, dt=0.02, t_end=10, name="Van der Pol")
 
 
 def _damping(x: Array) -> Array:

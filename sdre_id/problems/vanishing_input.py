@@ -5,7 +5,6 @@ import numpy as np
 from ..checks import Array
 from ..models import Model
 from .problem import Problem
-from .textbook import continuous
 
 
 def vanishing_input() -> Problem:
@@ -14,7 +13,7 @@ def vanishing_input() -> Problem:
     At y = 0, B(x) vanishes. A is stable, so the gain there is zero.
     """
     model = Model([[0, 1], [-4, -1]], _B)
-    return continuous("vanishing input", model, x0=[2, 0], R=1, dt=0.02, t_end=10)
+    return Problem(model, x0=[2, 0], R=1, dt=0.02, t_end=10, name="vanishing input")
 
 
 def _B(x: Array) -> Array:

@@ -75,6 +75,7 @@ class Recorder:
             events=self.events,
             diagnostics={name: values[:T] for name, values in self.diagnostics.items()},
             failure=failure,
+            plant=problem.plant_name,
             **series,
         )
 

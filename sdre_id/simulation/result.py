@@ -7,7 +7,7 @@ from .. import storage
 from ..errors import StorageError
 from .trajectory import Trajectory
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MOST_EVENT_LINES = 8
 
 
@@ -45,7 +45,7 @@ class Result(Trajectory):
         steps = len(self.inputs)
         lines = [
             f"{self.problem}, {self.controller}: cost {self.cost:.6g} "
-            f"over {steps} steps to t = {self.times[-1]:g}"
+            f"over {steps} steps to t = {self.times[-1]:g}, plant: {self.plant}"
         ]
         if self.failure:
             lines.append(f"  Ended early. {self.failure}")

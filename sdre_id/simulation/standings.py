@@ -120,6 +120,8 @@ class Comparison:
         remarks += dict.fromkeys(self.notes)
         if (excess := len(remarks) - MOST_REMARKS) > 0:
             remarks[MOST_REMARKS - 1 :] = [f"... and {excess + 1} more in .trials and .notes"]
+        if plants := dict.fromkeys(t.result.plant for t in self.trials if t.result):
+            remarks.append(f"Plant: {'; '.join(plants)}")
         return "\n".join(_aligned(header, rows) + remarks)
 
 

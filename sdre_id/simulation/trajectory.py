@@ -29,6 +29,7 @@ class Trajectory:
         events: (step, sentence) for every fallback or change that the controller reported.
         diagnostics: The controller's numbers by name, each of shape (T,); NaN where it gave none.
         failure: Why the run ended early, or None.
+        plant: The name of what was controlled, such as "implicit Euler".
     """
 
     problem: str
@@ -50,6 +51,7 @@ class Trajectory:
     events: list[tuple[int, str]] = field(default_factory=list)
     diagnostics: dict[str, Array] = field(default_factory=dict)
     failure: str | None = None
+    plant: str = "unknown"  # as in format version 1, which didn't store it
 
     @property
     def cost(self) -> float:

@@ -64,7 +64,7 @@ def test_a_plan_brakes_three_integrators_where_clipping_diverges():
     planned = simulate(problem, SDREController.from_problem(problem))
     clipped = simulate(problem, SDREController.from_problem(problem, saturation="clip"))
     assert np.abs(planned.states[-1]).max() < 1e-6 and not planned.events
-    assert np.abs(clipped.states[-1]).max() > 100
+    assert np.abs(clipped.states[-1]).max() > 50
 
 
 @pytest.mark.parametrize(("mu", "worst"), [(-0.25, -135), (0.1, -35)])

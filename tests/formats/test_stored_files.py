@@ -24,6 +24,7 @@ GROWTH = Problem(
     t_end=0.5,
     ranges={"growth": (-1, 1)},
     limits=(-4, 4),
+    make_plant=problems.implicit_euler_plant,
 )
 TRAINING = {"episodes": 6, "warmup": 2, "updates": 2, "parallel": 2, "generated": 4, "trunk": (4,)}
 
@@ -37,6 +38,7 @@ def test_a_result_opens_whole():
     assert result.terms == list(problems.SEVEN_TERMS)
     assert result.limits.tolist() == [[-0.8], [0.8]]
     assert result.events[0][0] == 0
+    assert "plant: unknown" in str(result)
     assert result.diagnostics["saturated"].shape == (12,)
 
 

@@ -34,6 +34,7 @@ def test_integrators_agree_with_bounded_least_squares(states, limits):
     A, B, T, dt = np.eye(states, k=1), np.eye(states)[-1], 80, 0.25
     x0, target = 20 * np.eye(states)[0], 2 * np.eye(states)[0]
     problem = Problem(Model(A, B), x0=x0, R=1, dt=dt, t_end=T * dt, target=target, limits=limits)
+    problem = problem.replace(make_plant=problems.implicit_euler_plant)
     M, response, rows = np.linalg.inv(np.eye(states) - dt * A), np.zeros((states, T + 1)), []
     response[:, 0] = x0 - target
     for k in range(T):
@@ -84,7 +85,9 @@ def test_a_replay_ignores_a_sensor():
 
 
 def test_an_unfinished_search_says_so_and_is_no_worse_than_feedback():
-    problem = problems.van_der_pol().replace(dt=0.05, t_end=5, limits=(-1, 1), make_plant=None)
+    problem = problems.van_der_pol().replace(
+        dt=0.05, t_end=5, limits=(-1, 1), make_plant=problems.implicit_euler_plant
+    )
     best = open_loop_optimum(problem, sweeps=1)
     assert "didn't converge" in simulate(problem, best).events[0][1]
     assert best.cost <= simulate(problem, SDREController.from_problem(problem)).cost

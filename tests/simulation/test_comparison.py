@@ -85,7 +85,7 @@ def test_all_controllers_meet_the_same_noise(make):
 
 
 def test_the_gap_is_measured_from_the_discrete_riccati_optimum(make):
-    problem = make(noise=0.3).replace(coefficients=[1, 0])
+    problem = make(noise=0.3).replace(coefficients=[1, 0], make_plant=problems.implicit_euler_plant)
     dt, a, P = 0.1, 1 / 0.9, 0.0  # x⁺ = a (x + dt u)
     for _ in range(problem.steps):
         S = P + dt
@@ -115,7 +115,8 @@ def test_the_table_averages_seeds_but_not_parameters(make):
         make, [SDREController], {"noise": np.linspace(0.1, 0.4, 4), "seed": range(3)}
     )
     lines = str(comparison).splitlines()
-    assert len(comparison.trials) == 12 and len(lines) == 5
+    assert len(comparison.trials) == 12 and len(lines) == 6
+    assert lines[-1] == "Plant: accurate integration"
     some = costs(comparison.select(noise=0.3))
     assert (
         lines[3].startswith("noise = 0.3")

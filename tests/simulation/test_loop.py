@@ -159,3 +159,27 @@ def test_the_progress_bar_shows_in_a_terminal_only(terminal, monkeypatch):
 def test_bad_input_is_named(call, message):
     with pytest.raises(SdreIdError, match=message):
         call()
+
+
+def test_a_problem_of_ones_own_keeps_its_physics():
+    spring = Model([[0, 1], [-1, 0]], [0, 1])
+    problem = Problem(spring, x0=[1, 0], R=1, dt=np.pi / 10, t_end=20 * np.pi)
+    np.testing.assert_allclose(simulate(problem).states[-1], [1, 0], atol=1e-6)
+    damped = simulate(problem.replace(make_plant=problems.implicit_euler_plant))
+    assert np.linalg.norm(damped.states[-1]) == pytest.approx((1 + problem.dt**2) ** -100)
+
+
+def test_printouts_name_the_plant(tmp_path):
+    def rig(x, u):
+        return x
+
+    short = PROBLEM.replace(t_end=0.02)
+    for problem, name in [
+        (short, "implicit Euler"),
+        (short.replace(make_plant=None), "accurate integration"),
+        (short.black_box(), "black box"),
+        (short.replace(plant=rig), "rig"),
+    ]:
+        simulate(problem).save(tmp_path / "run.npz")
+        assert f"plant: {name}" in str(problem)
+        assert f"plant: {name}" in str(Result.load(tmp_path / "run.npz"))
