@@ -11,9 +11,12 @@ planes = {
     problems.cart_pole().replace(dt=0.05, t_end=15): {2: (-1.5, 1.5), 3: (-8, 8)},
 }
 regions = [  # a run has failed once a state passes 40, such as the cart's position in metres
-    recovery_region(problem, kind.from_problem(problem), spans, points=7, refine=refine, escape=40)
+    recovery_region(problem, controller, spans, points=7, refine=refine, escape=40)
     for problem, spans in planes.items()
-    for kind in (LQRController, SDREController)
+    for controller in (
+        LQRController.from_problem(problem),
+        SDREController.from_problem(problem, law="predicted"),  # the textbook law, unchecked
+    )
 ]
 print(*regions, sep="\n")
 labels = {

@@ -139,10 +139,10 @@ def test_a_used_controller_exports_the_same_law(problem):
 
 def test_a_block_has_no_memory_and_warns_of_a_fallback():
     model = Model(1, lambda x: float(abs(x[0] - 1) > 0.1) * (1 + x), states=1)
-    block = interop.system(SDREController(model, R=1, dt=0.01, law="current"))
+    block = interop.system(SDREController(model, R=1, dt=0.01))
     block.output(0, [], [5.0])
-    with pytest.warns(RuntimeWarning, match="origin's"):
-        assert block.output(0, [], [1.0]) == pytest.approx(-1 - np.sqrt(2))
+    with pytest.warns(RuntimeWarning, match="No stabilising gain"):
+        assert block.output(0, [], [1.0]) == 0  # there the input has no effect
 
 
 @pytest.mark.parametrize("period", [0.1, 0.025])

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from .. import checks
 from ..checks import Array
+from ..models import Model
 from ..problems import Problem
 from .design import LQRDesign, SDREDesign
 from .objective import Objective
@@ -16,10 +17,13 @@ from .sdre import SDREController
 class LQRController(SDREController):
     """The fixed gain, shape (m, n), of the Jacobian at the origin, or at the steady state.
 
-    It takes the arguments of `SDREController`.
+    It takes the arguments of `SDREController`. As a baseline, its `law` is not checked by default.
     """
 
     name = "LQR"
+
+    def __init__(self, model: Model, *, law: str = "predicted", **options: Any) -> None:
+        super().__init__(model, law=law, **options)
 
     def _design(self, law: str, solver: Any, objective: Objective) -> SDREDesign:
         return LQRDesign(law, solver, objective)

@@ -1,5 +1,7 @@
 """From the model, frozen at the present state, to a linear feedback law."""
 
+import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,6 +66,19 @@ class Law:
     planned: bool = True
 
 
+def freeze(belief: Belief, goal: SteadyState | None) -> tuple[Matrix, Array]:
+    """Return A(x) and B(x). Around a steady state, A is that of the error x − x_s."""
+    model, x = belief.model, belief.x
+    if goal is None:
+        return model.matrices(x)
+    return error_matrix(model, x, goal.x, goal.u), model.B(x)
+
+
+def held_gain(A: Matrix, B: Array, K: Array, dt: float) -> Array:
+    """Return K (I − dt (A − BK))⁻¹, shape (m, n), with which the predicted law acts on e."""
+    return np.array([solve_closed_loop(A.T, K.T, B.T, row, dt) for row in K])
+
+
 class SDREDesign:
     """The gain K = R⁻¹BᵀP of AᵀP + PA − PBR⁻¹BᵀP + Q = 0, at A(x) and B(x).
 
@@ -73,7 +88,7 @@ class SDREDesign:
     """
 
     def __init__(self, law: str, solver: Any) -> None:
-        self.law = checks.choice("law", law, ("predicted", "current"))
+        self.law = checks.choice("law", law, ("checked", "predicted", "current"))
         self.solver = solver if hasattr(solver, "solve") else GainSolver(solver)
         self.refusal = ""
 
@@ -82,11 +97,8 @@ class SDREDesign:
         self.solver.reset()
 
     def freeze(self, belief: Belief, goal: SteadyState | None) -> tuple[Matrix, Array]:
-        """Return A(x) and B(x). Around a steady state, A is that of the error x − x_s."""
-        model, x = belief.model, belief.x
-        if goal is None:
-            return model.matrices(x)
-        return error_matrix(model, x, goal.x, goal.u), model.B(x)
+        """Return the A and B that the gain is for."""
+        return freeze(belief, goal)
 
     def solve(self, problem: FrozenProblem) -> Law | None:
         """Return the law, or None if there is no stabilising gain. Then `refusal` says why."""
@@ -106,6 +118,19 @@ class SDREDesign:
         if self.law != "current":
             e = solve_closed_loop(problem.A, problem.B, K, e, problem.dt)
         return -K.dot(e) if problem.goal is None else problem.goal.u - K.dot(e)
+
+    def schedule(self, problem: FrozenProblem, K: Array) -> Callable[[Array], Array]:
+        """Return the `held_gain` as a function of x, for a rollout from where the gain is K."""
+        solver, model = GainSolver(), problem.belief.model
+
+        def gain(x: Array) -> Array:
+            nonlocal K
+            A, B = self.freeze(Belief(model, x), problem.goal)
+            with contextlib.suppress(RiccatiError):
+                K = solver.solve(A, B, problem.Q, problem.R).K
+            return held_gain(A, B, K, problem.dt)
+
+        return gain
 
 
 @dataclass

@@ -31,7 +31,6 @@ class Belief:
     x: Array
     posterior: Posterior | None = None
     usable: bool = True
-    tentative: bool = False
 
 
 @dataclass
@@ -86,7 +85,7 @@ class Learner(Estimator):
         else:
             identifier.interrupt()
         self.state.x, record.posterior = x, self._follow()
-        return Belief(self.model, x, record.posterior, identifier.usable, identifier.tentative)
+        return Belief(self.model, x, record.posterior, identifier.usable)
 
     def _follow(self) -> Posterior:
         """Move the model to the posterior mean, and return the posterior."""

@@ -19,7 +19,7 @@ from .objective import Objective
 from .planner import Planner
 from .record import StepRecord
 from .reference import SetPoint
-from .supervisor import Supervisor
+from .supervisor import Supervisor, SupervisorState
 
 
 @dataclass(eq=False, repr=False)
@@ -65,7 +65,8 @@ class Feedback:
             goal = self.reference.at(sample.t, belief, record)
             A, B = self.design.freeze(belief, goal)  # A(x; μ) and B(x; μ)
             problem = FrozenProblem(belief, goal, A, B, Q, R, limits, dt)
-            law = self.design.solve(problem) if belief.usable else None  # P, K and u = −K x
+            wanted = self.supervisor.wants_design(problem)
+            law = self.design.solve(problem) if wanted else None  # P, then K, then u = −K x̂
             law = self.supervisor.choose(law, problem, record)  # this law, or a safer one
             u = self.planner.within_limits(law, problem, record)
         return self.clock.hold(self.dither.add(u, law.dither, sample.index, limits))
@@ -177,3 +178,4 @@ class Feedback:
         self.objective.change(self.model, **options)
         for part in self.design, self.reference, self.planner:
             part.reset()
+        self.supervisor.state = SupervisorState(self.gain)

@@ -67,6 +67,6 @@ def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
         "clock": {"steps": state["steps"], "time": t, "input": u, "interrupted": u is None},
         "estimator": learner,
         "reference": reference,
-        "supervisor": {"gain": state["gain"], "input": u, "boost": state.get("boost")},
+        "supervisor": {"gain": state["gain"]},
         "planner": planner | progress,
     }

@@ -3,7 +3,24 @@
 import numpy as np
 
 from ..checks import Array, Matrix
-from ..models import LibraryModel
+from ..linalg import solve_closed_loop
+from ..models import LibraryModel, zeros
+from .design import FrozenProblem, Law
+
+NO_MODEL = "The data give no usable model yet; the LQR of x' = Bu was used."
+
+
+def model_free_law(problem: FrozenProblem) -> Law:
+    """Return the LQR of x' = Bu, which opposes the error whatever A is."""
+    model, x, Q, R, dt = problem.belief.model, problem.belief.x, problem.Q, problem.R, problem.dt
+    assert isinstance(model, LibraryModel)
+    B, error = model.guessed_B(x, dt), problem.error
+    K = integrator_gain(B, Q, R)
+    u = -K @ solve_closed_loop(zeros(len(x)), B, K, error, dt)
+    signal = excitation(model, error, u, B, Q, R, dt)
+    # Limits such as 293 K to 393 K would swallow an input that is counted from zero.
+    idle = 0.0 if problem.limits is None else np.clip(0.0, *problem.limits)
+    return Law(idle + u, K, event=NO_MODEL, dither=signal, planned=False)
 
 
 def integrator_gain(B: Array, Q: Matrix, R: Array) -> Array:

@@ -36,8 +36,9 @@ class SDREController(Feedback):
         limits: (low, high), each one number or of shape (m,). Inputs never leave them.
         saturation: What replaces a Riccati input that breaks the limits. `"predictive"` plans
             ahead within them, and `"clip"` cuts it off.
-        law: `"predicted"` applies u = −K x̂, with x̂ the model's next state. `"current"` applies
-            u = −K x, which diverges when control is cheap.
+        law: `"predicted"` applies u = −K x̂, with x̂ the model's next state, and `"current"` applies
+            u = −K x. These are the textbook laws. `"checked"` applies the first where it is sound
+            on the sampled, nonlinear and uncertain model, and a safer one elsewhere.
         solver: `"auto"`, `"dense"`, or an object like `riccati.GainSolver`.
     """
 
@@ -53,7 +54,7 @@ class SDREController(Feedback):
         target: Any = None,
         limits: Any = None,
         saturation: str = "predictive",
-        law: str = "predicted",
+        law: str = "checked",
         solver: Any = "auto",
     ) -> None:
         if not isinstance(model, Model | Estimator):

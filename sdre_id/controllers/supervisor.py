@@ -1,129 +1,186 @@
 """Which law acts: the design's, or a safer one."""
 
-import contextlib
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..checks import Array, Matrix
-from ..errors import InputError, RiccatiError
-from ..models import LibraryModel, zeros
-from .design import FrozenProblem, Law, SDREDesign
+from ..checks import Array
+from ..errors import RiccatiError
+from ..optimal import Rosenbrock
+from . import tuning
+from .design import FrozenProblem, Law, SDREDesign, held_gain
 from .memory import Part
-from .model_free import excitation, integrator_gain
+from .model_free import model_free_law
 from .record import StepRecord
-
-NO_MODEL = "The data give no usable model yet; the LQR of x' = Bu was used."
-BOLD = "An early model asked for a bold input; the LQR of x' = Bu was used."
-NO_GAIN = "The estimate has no stabilising gain; the LQR of x' = Bu was used."
+from .review import NO_GAIN, UNCERTAIN, review
+from .rivals import Rival, Rivals
 
 
 @dataclass
-class Boost:
-    """Doubles the input in each step while the plant hardly answers it.
+class Monitor:
+    """Cheap statistics that tell when the design's law needs a review.
 
-    The LQR of x' = Bu sees only where an input acts at once, which for a heated end is one node.
-    Its input can be too weak ever to show above the sensors' noise.
-
-    `start` is the first state, shape (n,), of the `steps` that have passed without a model.
+    Attributes:
+        cleared: The K that last passed a review, if one has.
+        peak: The largest running cost at the start or at a review.
+        level: A running cost that has to halve within `patience` steps, of which `waited` are gone.
     """
 
-    start: Array | None = None
-    steps: int = 0
-    factor: float = 1.0
+    cleared: Array | None = None
+    peak: float = 0.0
+    level: float = 0.0
+    waited: int = 0
+    patience: int = tuning.ROLLOUT_STEPS
 
-    def next(self, u: Array, x: Array, error: Array, Q: Matrix, R: Array) -> float:
-        """Return the factor on u, shape (m,), at x. It raises u's cost at most to the error's."""
-        self.start, self.steps = x if self.start is None else self.start, self.steps + 1
-        moved, size, effort = x - self.start, error @ (Q @ error), u @ R @ u
-        idle = self.steps > 2 and moved @ (Q @ moved) < 0.01 * size
-        most = np.sqrt(size / effort) if effort else 1.0
-        self.factor = max(1.0, min(self.factor * (2 if idle else 0.5), most))
-        return self.factor
+    def observe(self, law: Law, problem: FrozenProblem) -> bool:
+        """Note a step, and return whether it gives cause for a review.
+
+        The running cost is ℓ = eᵀQe + vᵀRv. It gives cause if it has risen far, or hasn't fallen
+        for long. So do two ratios, unless about this gain has passed a review already:
+
+        - The effort vᵀRv / eᵀQe. It is at most about 1, unless v pays for predicted growth.
+        - The lag |v + Ke|²_R / ℓ: how much continuous feedback would change v within a sample.
+        """
+        e, R = problem.error, problem.R
+        v = law.u if problem.goal is None else law.u - problem.goal.u
+        change = v + law.K.dot(e)
+        size, effort, lag = e.dot(problem.Q @ e), v.dot(R).dot(v), change.dot(R).dot(change)
+        running, self.waited = float(size + effort), self.waited + 1
+        if not self.peak or running < self.level / 2:
+            self.peak, self.level, self.waited = self.peak or running, running, 0
+        if self.waited >= self.patience:
+            self.patience *= tuning.PATIENCE_GROWTH
+        elif running <= tuning.RISE * self.peak:
+            if effort <= tuning.HIGH_EFFORT * size and lag <= tuning.HIGH_LAG * running:
+                return False
+            followed = len(e) <= tuning.FEW_STATES  # then the review has seen the later gains too
+            if self.cleared is not None and (followed or not _has_drifted(law.K, self.cleared)):
+                return False
+        self.peak, self.level, self.waited = max(self.peak, running), running, 0
+        return True
 
 
-def is_bold(u: Array, last: Array, waited: bool) -> bool:
-    """Say whether u reverses the last input or is over four times its size, both of shape (m,).
+@dataclass
+class Takeover:
+    """A `law` that acts in place of the design's, for a `reason`.
 
-    A model from a few noisy steps can have an unstable mode that the inputs barely reach. Its gain
-    is then huge, and one step of it can cost more than the whole run. Such a demand passes with
-    the next data, while a plant that needs more input keeps asking. So once the controller has
-    `waited` a step, the bound is twelve times.
+    Attributes:
+        error, rate, B, coefficients: e, A e, B and the model's coefficients that the law is for.
+        expected: The error that the frozen model predicts for the next sample.
+        age, life: The steps since its review, and those after which the next is due.
+        wait, pause: The reviews until the design is asked again, and how many it was last time.
     """
-    return bool(u @ last <= 0 or u @ u > (12 if waited else 4) ** 2 * (last @ last))
+
+    law: Rival
+    reason: str
+    error: Array
+    rate: Array
+    B: Array
+    coefficients: Array
+    expected: Array
+    age: int = 0
+    life: int = tuning.REVIEW_EVERY
+    wait: int = 0
+    pause: int = 0
+
+    def is_stale(self, problem: FrozenProblem) -> bool:
+        """Say whether the frozen model has drifted from the one that the law is for."""
+        return _has_drifted(problem.A @ self.error, self.rate) or _has_drifted(problem.B, self.B)
+
+    def is_due(self, problem: FrozenProblem) -> bool:
+        """Say whether its time is up, the posterior has moved on, or the state has jumped."""
+        coefficients = problem.belief.model.coefficients
+        return (
+            self.age >= self.life
+            or (self.reason == UNCERTAIN and not np.array_equal(coefficients, self.coefficients))
+            or (_has_drifted(problem.error, self.expected) and self.is_stale(problem))
+        )
+
+    def succeed(self, last: "Takeover") -> None:
+        """Put off the next review, and the next cold gain, while they keep finding the same."""
+        if self.law.name == last.law.name and not _has_drifted(self.law.K, last.law.K):
+            self.life = min(2 * last.life, tuning.ROLLOUT_STEPS)
+        if last.wait:
+            self.reason, self.wait, self.pause = last.reason, last.wait - 1, last.pause
+        elif len(self.B) > tuning.DENSE_UP_TO and self.reason != UNCERTAIN:
+            self.wait = self.pause = 2 * last.pause + 1
 
 
 @dataclass
 class SupervisorState:
-    """The `gain` that acted last, and its input. `boost` is None while that is a Riccati gain."""
+    """The `gain` that acted last, and what the reviews so far have found."""
 
     gain: Array | None = None
-    input: Array | None = None
-    boost: Boost | None = field(default_factory=Boost)
+    monitor: Monitor = field(default_factory=Monitor)
+    takeover: Takeover | None = None
 
 
 class Supervisor(Part):
-    """Replaces a law that doesn't exist, or that rests on too few data."""
+    """Lets the design's law act where it is sound, and a safer one elsewhere.
+
+    A `review` takes as long as many steps. So it is held only when the `Monitor` gives cause, and
+    its finding stands until the problem has changed. The textbook laws are not checked: for them
+    the supervisor steps in only where there is no law at all.
+    """
 
     state: SupervisorState
 
     def __init__(self, design: SDREDesign) -> None:
-        self.design, self.state = design, SupervisorState()
+        self.design, self.checks, self.state = design, design.law == "checked", SupervisorState()
+
+    def wants_design(self, problem: FrozenProblem) -> bool:
+        """Say whether the design's law could act in this step, so that it is worth finding."""
+        if (takeover := self.state.takeover) is None or len(problem.B) <= tuning.FEW_STATES:
+            return problem.belief.usable
+        due = not self.checks or (not takeover.wait and takeover.is_due(problem))
+        return problem.belief.usable and due
 
     def choose(self, law: Law | None, problem: FrozenProblem, record: StepRecord) -> Law:
-        """Return the law that is to act."""
+        """Return the law that is to act. `law` is the design's, if it has one."""
         state, belief = self.state, problem.belief
         if not belief.usable:
-            law = self._without_model(problem, NO_MODEL)
-        elif law is None and belief.posterior is not None and state.boost is not None:
-            law = self._without_model(problem, NO_GAIN)
-        else:
-            law = law or self._stand_in(problem)
-            waited = state.boost is not None and state.boost.steps > 1
-            u = law.u if problem.limits is None else law.u.clip(*problem.limits)
-            if belief.tentative and state.input is not None and is_bold(u, state.input, waited):
-                law = self._without_model(problem, BOLD)
-            else:
-                state.boost = None
+            law, state.takeover = model_free_law(problem), None
+        elif law is None and not self.checks and state.gain is None and belief.posterior is None:
+            raise RiccatiError(f"{self.design.refusal} Or leave out law=, to get a usable law.")
+        elif law is None or (
+            self.checks and (state.takeover or state.monitor.observe(law, problem))
+        ):
+            law = self._after_review(law, problem)
         state.gain = law.K
-        state.input = law.u if problem.limits is None else law.u.clip(*problem.limits)
         if law.error is not None:
             record.diagnostics["gain_error"] = law.error
         if law.event:
             record.events.append(law.event)
         return law
 
-    def _stand_in(self, problem: FrozenProblem) -> Law:
-        """Return a law for a state at which the frozen pair can't be stabilised."""
-        K, refusal, event = self.state.gain, self.design.refusal, "the last one was kept"
-        if K is None:
-            model, rest = problem.belief.model, problem.steady
-            event = (
-                "the origin's was used" if problem.goal is None else "the steady state's was used"
+    def _after_review(self, law: Law | None, problem: FrozenProblem) -> Law:
+        """Return the law that the latest review chose, after a new review if one is due."""
+        state, e = self.state, problem.error
+        A, B, dt, last = problem.A, problem.B, problem.dt, state.takeover
+        if last is None or (law and last.reason == NO_GAIN) or last.is_due(problem):
+            own, schedule = Rival(held_gain(A, B, law.K, dt), law.P) if law else None, None
+            if law and len(e) <= tuning.FEW_STATES:
+                schedule = self.design.schedule(problem, law.K)
+            if (finding := review(own, schedule, problem)) is None:
+                assert law is not None
+                state.takeover, state.monitor.cleared = None, law.K
+                return law
+            takeover = Takeover(*finding, e, A @ e, B, problem.belief.model.coefficients, e)
+            if last is not None:
+                takeover.succeed(last)
+            state.monitor = Monitor()
+        elif last.is_stale(problem):
+            takeover = replace(
+                last, law=Rivals(problem).like(last.law) or last.law, error=e, rate=A @ e, B=B
             )
-            with contextlib.suppress(InputError):
-                there = replace(problem, A=model.jacobian(rest.x, rest.u), B=model.B(rest.x))
-                K = law.K if (law := self.design.solve(there)) else None
-        if K is None:
-            raise RiccatiError(refusal)
-        event = f"No stabilising gain exists at this state; {event}."
-        return Law(self.design.input(problem, K), K, event=event)
+        else:
+            takeover = last
+        rival, v = takeover.law, -takeover.law.K @ e
+        takeover.expected = e + Rosenbrock(A, dt).change(A @ e + B @ v)
+        state.takeover, takeover.age = takeover, takeover.age + 1
+        event = f"{takeover.reason}, so {rival.name} was used."
+        return Law(problem.steady.u + v, rival.K, rival.P, event=event, planned=rival.P is not None)
 
-    def _without_model(self, problem: FrozenProblem, reason: str) -> Law:
-        """Return the LQR of x' = Bu, which opposes the error whatever A is."""
-        model, x, Q, R, dt = (
-            problem.belief.model,
-            problem.belief.x,
-            problem.Q,
-            problem.R,
-            problem.dt,
-        )
-        assert isinstance(model, LibraryModel)
-        B, error = model.guessed_B(x, dt), problem.error
-        K, boost = integrator_gain(B, Q, R), self.state.boost or Boost()
-        u = self.design.input(replace(problem, A=zeros(len(x)), B=B), K) - problem.steady.u
-        signal = excitation(model, error, u, B, Q, R, dt)
-        factor, self.state.boost = boost.next(np.abs(u) + signal, x, error, Q, R), boost
-        # Limits such as 293 K to 393 K would swallow an input that is counted from zero.
-        idle = 0.0 if problem.limits is None else np.clip(0.0, *problem.limits)
-        return Law(idle + factor * u, K, event=reason, dither=factor * signal, planned=False)
+
+def _has_drifted(now: Array, then: Array) -> bool:
+    return bool(np.linalg.norm(now - then) > tuning.DRIFT * np.linalg.norm(then))

@@ -34,3 +34,48 @@ setback, and a plan that ends below the third is trusted to make progress."""
 
 AVERAGED_SAMPLES = 10
 """About how many samples the observer's default V averages over."""
+
+# When the checked law is reviewed
+
+HIGH_EFFORT, HIGH_LAG = 10.0, 0.03
+"""The `Monitor`'s two ratios above which a law is reviewed. On an integrator, that lag goes with a
+loss of 0.5% against the sampled-data gain. The first also says which laws count as strong."""
+
+RISE, PATIENCE_GROWTH = 4.0, 4
+"""The rise of the running cost that brings a review, and how much longer it may stall next time."""
+
+DRIFT = 0.25
+"""The relative change of a gain, or of the frozen model, that outdates a review."""
+
+REVIEW_EVERY = 8
+"""The steps for which a replacement acts at first. That doubles while reviews find the same."""
+
+# What a review compares
+
+DENSE_UP_TO = 96
+"""States up to which the sampled-data gain is found. It takes dense matrices."""
+
+SAMPLING_LOSS, MARGIN = 0.05, 1.1
+"""The extra cost that a law may have on the linear model, and the factor on the nonlinear one."""
+
+FEW_STATES, FEW_STATES_MARGIN = 11, 2.0
+"""Up to so many states a rollout solves the Riccati equation anew at each step. The margin is then
+wider, since a rival's fixed gain says less about a system that moves as far as an ODE may."""
+
+SETTLED_MARGIN = 100.0
+"""The margin of such a law if it brings the state to rest, and so wins any long enough run."""
+
+ROLLOUT_STEPS = 64
+RESPONSE_PER_STEP, GROWTH_PER_STEP = 0.1, 0.25
+"""A step of a rollout is this share of the inputs' response time, or at most this share of the time
+in which a mode grows e-fold. So a rollout covers six of the first, or up to 16 of the second."""
+
+HORIZONS, WEAKER = (1, 2, 4, 8, 16, 32), (1 / 3, 1 / 9, 1 / 27)
+"""The rivals' horizons in such steps, and the shares of the first of them that are rivals too."""
+
+LOOKAHEAD_PENALTY = 1 / 64
+"""The share of a rival's cost that is added for each step of its horizon. The farther a gain looks
+ahead, the more it relies on details that a model has wrong, such as the speed of short waves."""
+
+DRAWS, LOST_DRAWS = 6, 1
+"""The models drawn from the posterior, and on how many of them a strong law may lose."""

@@ -4,6 +4,7 @@ python-control evaluates a block several times in each step, also at states that
 every callback here depends on its arguments alone.
 """
 
+import contextlib
 import copy
 import warnings
 from collections.abc import Callable
@@ -134,13 +135,14 @@ def _controller(source: SDREController, dt: float | None) -> dict[str, Any]:
     controller = copy.deepcopy(source)
 
     def step(x: Array, t: Array) -> Array:
-        try:
+        if x.any():
             return controller.step(x, t=t.item())
-        except RiccatiError:
-            if x.any():
-                raise
-            # python-control first tries every block at zero, where B(x) may vanish.
-            return np.zeros(controller.model.inputs)
+        # python-control first tries every block at zero, where B(x) may vanish. That is no news.
+        u = np.zeros(controller.model.inputs)
+        with contextlib.suppress(RiccatiError):
+            u = controller.step(x, t=t.item())
+        controller.events.clear()
+        return u
 
     law = _from_scratch(controller, step)
     return {

@@ -26,12 +26,15 @@ def error_matrix(model: Model, x: Array, x_s: Array, u_s: Array) -> Matrix:
     return (model.jacobian(middle - half, u_s) + model.jacobian(middle + half, u_s)) / 2
 
 
-def is_unstable(J: Matrix, B: Array, dt: float) -> bool:
-    """Say whether x' = Jx + Bu has a growing mode that the inputs reach; J (n, n), B (n, m).
+def growth_rate(J: Matrix, B: Array, dt: float) -> float:
+    """Return the fastest growth of x' = Jx + Bu in a step dt, or 0; J is (n, n) and B (n, m).
 
-    It looks at J on a small rational Krylov space of B, which holds the slowest of these modes.
+    That is the largest Re λ dt on a small rational Krylov space of B, which holds the slowest of
+    the modes that the inputs reach.
     """
     factors, basis = factorize(J, SLOW / dt), np.linalg.qr(B)[0]
     for _ in range(KRYLOV_BLOCKS):
-        basis = np.linalg.qr(np.hstack([basis, factors.solve(basis[:, -B.shape[1] :])]))[0]
-    return bool(np.linalg.eigvals(basis.T @ (J @ basis)).real.max() > NEUTRAL / dt)
+        if basis.shape[1] < len(B):
+            basis = np.linalg.qr(np.hstack([basis, factors.solve(basis[:, -B.shape[1] :])]))[0]
+    growth = dt * float(np.linalg.eigvals(basis.T @ (J @ basis)).real.max())
+    return growth if growth > NEUTRAL else 0.0

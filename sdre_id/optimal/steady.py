@@ -13,7 +13,7 @@ from ..errors import ConvergenceError
 from ..linalg import factorize
 from ..models import Model
 from .limits import Limits, narrowed
-from .linearisation import is_unstable
+from .linearisation import growth_rate
 from .quadratic import FAILED_TRIAL, minimise_quadratic
 from .tuning import HELD, LEAST_SECANT, MISSED, RESERVE, STEADY_ITERATIONS
 
@@ -88,7 +88,7 @@ def steady_state(
 def _needs_reserve(model: Model, found: SteadyState, limits: Limits, dt: float) -> bool:
     if (found.u == found.u.clip(*narrowed(limits, RESERVE))).all():
         return False
-    return is_unstable(model.jacobian(found.x, found.u), model.B(found.x), dt)
+    return growth_rate(model.jacobian(found.x, found.u), model.B(found.x), dt) > 0
 
 
 def _iterate(

@@ -176,8 +176,8 @@ def test_a_file_from_another_controller_is_refused(tmp_path):
         OnlineRLController.from_problem(problems.burgers()).restore(tmp_path / "controller.npz")
 
 
-def test_an_unstabilisable_known_model_is_refused():
-    controller = SDREController(Model(A=np.eye(2), B=[0, 1]), R=1, dt=0.1)
+def test_a_textbook_law_refuses_an_unstabilisable_model():
+    controller = SDREController(Model(A=np.eye(2), B=[0, 1]), R=1, dt=0.1, law="predicted")
     with pytest.raises(SdreIdError, match="stabilis"):
         controller.step([1, 1])
 

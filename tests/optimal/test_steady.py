@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from sdre_id import Grid, Library, Model, checks, problems
 from sdre_id.errors import ConvergenceError
 from sdre_id.optimal import error_matrix, input_limits, open_limits, steady_state
-from sdre_id.optimal.linearisation import is_unstable
+from sdre_id.optimal.linearisation import growth_rate
 
 
 def find(model, target, R=1.0, limits=None, Q=None):
@@ -79,7 +79,9 @@ def test_only_an_unstable_steady_state_keeps_some_input_in_reserve(a, u):
 @pytest.mark.parametrize("growth", [9, 11])
 def test_instability_is_seen_on_a_fine_grid(growth):
     model = Library(["y_xx", "y"], grid=Grid((0, 1), points=2001)).model([1, growth])
-    assert is_unstable(model.A(np.zeros(1999)), np.ones((1999, 1)), 0.01) == (growth > np.pi**2)
+    assert (growth_rate(model.A(np.zeros(1999)), np.ones((1999, 1)), 0.01) > 0) == (
+        growth > np.pi**2
+    )
 
 
 def test_a_load_beyond_the_limits_has_no_steady_state():
