@@ -155,3 +155,23 @@ def test_recovery_regions(example):
 def test_textbook(example):
     costs = [float(cost) for cost in re.findall(r": cost (\S+)", example.printed)]
     assert costs == recorded([10.04, 9.089, 59.07, 58.18, 495.9, 302.3, 0.1029, 0.09299])
+
+
+def test_tubular_reactor(example):
+    assert [example.free.cost, example.known.cost] == recorded([119.9, 2.21])
+    assert np.abs(example.known.states[-1] - example.problem.target).max() < 0.1
+    assert example.known["T"].shape == (251, 31) and "jacket" in example.printed
+
+
+def test_fitzhugh_nagumo(example):
+    assert [example.free.cost, example.known.cost] == recorded([3.957, 0.2884])
+    check_learning(example, example.known.cost, price=0.05)
+
+
+def test_vibrating_string(example):
+    assert [example.free.cost, example.known.cost] == recorded([19.32, 3.365])
+    check_learning(example, example.known.cost, price=0.15, atol=0.02)
+
+
+def test_uneven_rod(example):
+    assert example.found[5:-5] == approx(example.true[5:-5], rel=0.05)

@@ -2,12 +2,12 @@
 
 from .boundary import Boundary
 from .factorisation import FactorisedModel, check_factorisation, check_jacobian
-from .grid import Grid, point_sensors
+from .grid import Grid
 from .jacobians import differences, zeros
 from .library import Library, LibraryModel
 from .model import Model
 from .profiles import Profile
-from .space import Field, Space
+from .space import Field, Space, point_sensors
 from .terms import Source, StencilTerm, Term
 
 __all__ = [

@@ -223,13 +223,11 @@ def _joined(name: str, values: Array) -> Array:
     return values[..., :-1]
 
 
-def point_sensors(grid: Grid, positions: ArrayLike) -> Array:
+def interpolation(grid: Grid, positions: ArrayLike) -> Array:
     """Return C, shape (q, n), for which C x is the profile x at q positions, linearly interpolated.
 
     `positions` has shape (q,) in 1-D and (q, 2) in 2-D.
     """
-    if not isinstance(grid, Grid):
-        raise InputError(f"grid is {grid!r}; pass a Grid. For an ODE, take rows of np.eye(n).")
     if len(grid.axes) == 1:
         points = checks.vector("positions", positions)[:, None]
     else:

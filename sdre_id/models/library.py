@@ -241,21 +241,21 @@ class Library:
             raise InputError(f"{what} is {values!r}, which names a term twice; drop one.")
         return result
 
-    def vector(self, coefficients: Mapping[str, float] | ArrayLike) -> Array:
+    def vector(self, coefficients: Mapping[str, Any] | ArrayLike) -> Array:
         """Return the coefficients in library order, shape (p,). Missing ones are known or zero."""
         if (given := checks.labelled("coefficients", coefficients)) is None:
             return checks.vector("coefficients", coefficients, len(self))
         given = self.known | self.by_name("coefficients", given)
         return np.array([given.get(name, 0.0) for name in self.names])
 
-    def model(self, coefficients: Mapping[str, float] | ArrayLike, B: Any = None) -> "LibraryModel":
+    def model(self, coefficients: Mapping[str, Any] | ArrayLike, B: Any = None) -> "LibraryModel":
         """Return the `Model` with these coefficients, given by name or with shape (p,).
 
         `B`, an (n, m) array or a function of x, holds the inputs whose gain is known.
         """
         return LibraryModel(self, self._complete(coefficients), B)
 
-    def _complete(self, coefficients: Mapping[str, float] | ArrayLike) -> Array:
+    def _complete(self, coefficients: Mapping[str, Any] | ArrayLike) -> Array:
         """Return `vector`, unless that puts a zero for a parameter that enters nonlinearly."""
         if self._whole and (given := checks.labelled("coefficients", coefficients)) is not None:
             given = self.known | self.by_name("coefficients", given)

@@ -10,12 +10,13 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from .. import checks
 from ..checks import Array, Matrix
 from ..errors import InputError
-from .grid import Axis, Grid
+from .grid import Axis, Grid, interpolation
 
 BYTES_PER_FIELD = 500
 EVEN_LABELS = 0.01  # the relative error in the spacing of positions that were rounded to be labels
@@ -155,13 +156,33 @@ class Space:
         return x
 
     def input_matrix(self, B: Any, name: str = "B", states: int | None = None) -> Array:
-        """Read B, shape (n, m), whose columns are states. `states` is n, if the space lacks it."""
+        """Read B, shape (n, m), whose columns are states. `states` is n, if the space lacks it.
+
+        A dict gives the rows of some fields, and the others are zero.
+        """
+        if isinstance(B, Mapping) and not sparse.issparse(B) and B and self.size:
+            blocks = {key: self._rows(f"{name}[{key!r}]", key, B[key]) for key in B}
+            if len({block.shape[1] for block in blocks.values()}) > 1:
+                raise InputError(f"The fields of {name} differ in their columns; give each m.")
+            return np.sum(list(blocks.values()), axis=0)
         B = self.table(B, name, "index")
         if self.axes and (B := checks.array(name, B)).ndim and len(B) != self.size:
             columns = B[None] if B.shape in self.layouts else np.moveaxis(B, -1, 0)
             if columns.size and columns.shape[1:] in self.layouts:
                 B = np.column_stack([self._unknowns(name, column) for column in columns])
         return checks.input_matrix(name, B, states or self.size)
+
+    def _rows(self, label: str, name: str, rows: Any) -> Array:
+        field = self.field(name, label)
+        rows = rows(field.grid.nodes) if field.grid and callable(rows) else rows
+        block = Space({name: field.grid}, named=False).input_matrix(rows, label)
+        return np.pad(block, [(field.states.start, len(self.owner) - field.states.stop), (0, 0)])
+
+    def field(self, name: str, what: str = "The call") -> Field:
+        """Return the field of that name."""
+        if name not in self.names:
+            raise InputError(f"{what} names {name!r}; use one of {reprlib.repr(list(self.names))}.")
+        return self.fields[self.names.index(name)]
 
     def output_matrix(self, C: Any, name: str = "C") -> Array:
         """Read C, shape (q, n). Weights on both ends of a periodic axis add up."""
@@ -289,6 +310,31 @@ class Space:
                 if inside and np.allclose(np.diff(rising), h, rtol=EVEN_LABELS, atol=0):
                     return rising
         return slice(None)
+
+
+def point_sensors(grid: Any, positions: ArrayLike | Mapping[str, Any]) -> Array:
+    """Return C, shape (q, n), for which C x is the profile x at q positions, linearly interpolated.
+
+    `grid` is a `Grid`, and `positions` has shape (q,) in 1-D and (q, 2) in 2-D. Or `grid` is a
+    library or a model, and `positions` names the fields, as in `{"T": [0.2, 0.8], "q": None}`.
+    For scalar states alone, a list of their names will do.
+    """
+    space = Space.of(None, grid) if isinstance(grid, Grid) else getattr(grid, "space", None)
+    if not isinstance(space, Space):
+        raise InputError(f"grid is {grid!r}; pass a Grid, a library or a model.")
+    if not isinstance(positions, Mapping):
+        if space.grid:
+            return interpolation(space.grid, positions)
+        positions = dict.fromkeys(np.ravel(positions).tolist())
+    if not positions:
+        raise InputError("positions is empty; pass at least one.")
+    blocks = []
+    for name, places in dict[str, Any](positions).items():
+        field = space.field(name, "positions")
+        block = interpolation(field.grid, places) if field.grid else np.ones((1, 1))
+        sides = field.states.start, len(space.owner) - field.states.stop
+        blocks.append(np.pad(block, [(0, 0), sides]))
+    return np.vstack(blocks)
 
 
 def _is_table(values: Any) -> bool:

@@ -7,6 +7,7 @@ from .burgers import burgers
 from .cart_pole import cart_pole
 from .cubic import cubic
 from .f8 import f8
+from .fitzhugh_nagumo import fitzhugh_nagumo
 from .heated_rod import heated_rod
 from .kdv import kdv
 from .kuramoto_sivashinsky import kuramoto_sivashinsky
@@ -15,8 +16,11 @@ from .nevistic_primbs import nevistic_primbs
 from .pendulum import pendulum
 from .problem import Problem, implicit_euler_plant
 from .published import SEVEN_TERMS
+from .tubular_reactor import tubular_reactor
+from .uneven_rod import uneven_rod
 from .van_der_pol import van_der_pol
 from .vanishing_input import vanishing_input
+from .vibrating_string import vibrating_string
 
 __all__ = [
     "SEVEN_TERMS",
@@ -28,6 +32,7 @@ __all__ = [
     "cart_pole",
     "cubic",
     "f8",
+    "fitzhugh_nagumo",
     "heated_rod",
     "implicit_euler_plant",
     "kdv",
@@ -35,6 +40,9 @@ __all__ = [
     "lorenz",
     "nevistic_primbs",
     "pendulum",
+    "tubular_reactor",
+    "uneven_rod",
     "van_der_pol",
     "vanishing_input",
+    "vibrating_string",
 ]

@@ -1,10 +1,9 @@
 """An unstable oscillator with a nonlinear spring, whose optimal feedback is linear."""
 
-import numpy as np
-
-from ..checks import Array
-from ..models import Model
+from ..models import Library
 from .problem import Problem
+
+EQUATIONS = "y'' = -y*(pi/2 + atan(5*y)) - 5*y^2/(2 + 50*y^2) + 4*y' + 3*u"
 
 
 def arctan_spring() -> Problem:
@@ -12,10 +11,5 @@ def arctan_spring() -> Problem:
 
     The states are (y, y'). The optimum is u = −3y', which costs 31.6752204 from (3, −2).
     """
-    model = Model(_A, [0, 3])
+    model = Library.from_equations(EQUATIONS).model({})
     return Problem(model, x0=[3, -2], Q=[0, 1], R=1, dt=0.02, t_end=20, name="arctan spring")
-
-
-def _A(x: Array) -> Array:
-    stiffness = np.pi / 2 + np.arctan(5 * x[0]) + 5 * x[0] / (2 + 50 * x[0] ** 2)
-    return np.array([[0, 1], [-stiffness, 4]])

@@ -1,16 +1,14 @@
 """A pole that is to be balanced on a cart."""
 
-import math
-from functools import partial
-
-import numpy as np
-
 from .. import checks
-from ..checks import Array
-from ..models import Model
+from ..models import Library
 from .problem import Problem
 
-GRAVITY = 9.81
+EQUATIONS = """
+    force = u + pole_mass*sin(theta)*(length*theta'^2 - 9.81*cos(theta))
+    p'' = force/(cart_mass + pole_mass*sin(theta)^2)
+    theta'' = (9.81*sin(theta) - p''*cos(theta))/length
+"""
 
 
 def cart_pole(*, cart_mass: float = 1.0, pole_mass: float = 0.3, length: float = 0.5) -> Problem:
@@ -20,28 +18,9 @@ def cart_pole(*, cart_mass: float = 1.0, pole_mass: float = 0.3, length: float =
         θ'' = (g sin θ − p'' cos θ) / l
 
     The states are (p, p', θ, θ'), with θ = 0 upright. At θ = ±90° the force can't turn the pole.
+    The three parameters enter nonlinearly, so a controller that learns them needs a `prior`.
     """
-    M, m = checks.positive("cart_mass", cart_mass), checks.positive("pole_mass", pole_mass)
-    sizes = M, m, checks.positive("length", length)
-    model = Model(partial(_A, *sizes), partial(_B, *sizes), states=4)
-    return Problem(model, x0=[0, 0, 0.6, 0], R=1, dt=0.02, t_end=10, name="cart-pole")
-
-
-def _A(M: float, m: float, length: float, x: Array) -> Array:
-    angle, rate = x[2:].tolist()
-    sin, cos = math.sin(angle), math.cos(angle)
-    gravity = GRAVITY * (sin / angle if angle else 1)
-    share = m / (M + m * sin**2)
-    by_angle, by_rate = -share * gravity * cos, share * length * rate * sin  # the parts of p''
-    return np.array(
-        [
-            [0, 1, 0, 0],
-            [0, 0, by_angle, by_rate],
-            [0, 0, 0, 1],
-            [0, 0, (gravity - by_angle * cos) / length, -by_rate * cos / length],
-        ]
-    )
-
-
-def _B(M: float, m: float, length: float, x: Array) -> Array:
-    return np.array([0, 1, 0, -math.cos(x[2]) / length]) / (M + m * math.sin(x[2]) ** 2)
+    given = {"cart_mass": cart_mass, "pole_mass": pole_mass, "length": length}
+    truth = {name: checks.positive(name, value) for name, value in given.items()}
+    library = Library.from_equations(EQUATIONS)
+    return Problem(library, truth, x0=[0, 0, 0.6, 0], R=1, dt=0.02, t_end=10, name="cart-pole")

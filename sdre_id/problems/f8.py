@@ -2,9 +2,16 @@
 
 import numpy as np
 
-from ..checks import Array
-from ..models import Model
+from ..models import Library
 from .problem import Problem
+
+EQUATIONS = """
+    x1' = a1*x1 + a2*x1^2 + a3*x1^3 + a4*x2^2 + (1 + a5*x1 - x1^2)*x3 + (a6 + a7*x1^2)*u
+    x2' = x3
+    x3' = m1*x1 + m2*x1^2 + m3*x1^3 + m4*x3 + (m5 + m6*x1^2)*u
+"""
+LIFT = {"a1": -0.877, "a2": 0.47, "a3": 3.846, "a4": -0.019, "a5": -0.088, "a6": -0.215, "a7": 0.28}
+MOMENT = {"m1": -4.208, "m2": -0.47, "m3": -3.564, "m4": -0.396, "m5": -20.967, "m6": 6.265}
 
 
 def f8() -> Problem:
@@ -16,25 +23,8 @@ def f8() -> Problem:
         x₃' = −4.208x₁ − 0.396x₃ − 0.47x₁² − 3.564x₁³ + (−20.967 + 6.265x₁²) u
 
     With Q = 0.25 and R = 1, LQR recovers from the start x₁ = 25° and diverges from 27°.
+    The 13 coefficients, which `problem.library` prints, are unknown to a controller that learns.
     """
-    model = Model(_A, _B, states=3)
-    return Problem(model, x0=[np.radians(25), 0, 0], Q=0.25, R=1, dt=0.02, t_end=12, name="F-8")
-
-
-def _A(x: Array) -> Array:
-    attack, pitch, _ = x.tolist()
-    return np.array(
-        [
-            [
-                -0.877 + 0.47 * attack + 3.846 * attack**2,
-                -0.019 * pitch,
-                1 - 0.088 * attack - attack**2,
-            ],
-            [0, 0, 1],
-            [-4.208 - 0.47 * attack - 3.564 * attack**2, 0, -0.396],
-        ]
-    )
-
-
-def _B(x: Array) -> Array:
-    return np.array([-0.215 + 0.28 * x[0] ** 2, 0, -20.967 + 6.265 * x[0] ** 2])
+    library = Library.from_equations(EQUATIONS, factor_out="x3")
+    x0 = [np.radians(25), 0, 0]
+    return Problem(library, LIFT | MOMENT, x0=x0, Q=0.25, R=1, dt=0.02, t_end=12, name="F-8")

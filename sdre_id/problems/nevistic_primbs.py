@@ -1,10 +1,9 @@
 """Nevistić and Primbs's system, built so that its value function is known."""
 
-import numpy as np
-
-from ..checks import Array
-from ..models import Model
+from ..models import Library
 from .problem import Problem
+
+EQUATIONS = "g = cos(2*x1) + 2; x1' = -x1 + x2; x2' = -x1/2 - (1 - g^2)*x2/2 + g*u"
 
 
 def nevistic_primbs() -> Problem:
@@ -12,14 +11,5 @@ def nevistic_primbs() -> Problem:
 
     P = diag(½, 1) at every state, so u = −g x₂ is optimal and costs x₁²/2 + x₂².
     """
-    model = Model(_A, _B, states=2)
+    model = Library.from_equations(EQUATIONS).model({})
     return Problem(model, x0=[1, -1], R=1, dt=0.01, t_end=6, name="Nevistic-Primbs")
-
-
-def _A(x: Array) -> Array:
-    g = np.cos(2 * x[0]) + 2
-    return np.array([[-1, 1], [-0.5, -0.5 * (1 - g**2)]])
-
-
-def _B(x: Array) -> Array:
-    return np.array([0, np.cos(2 * x[0]) + 2])

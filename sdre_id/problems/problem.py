@@ -27,7 +27,8 @@ class Problem:
         library: The `Library` of candidate terms, or a `Model` if there is nothing to learn.
         coefficients: The true coefficients by name. Terms that are left out are known or zero.
         B: The inputs whose gain is known, shape (n, m).
-        x0: The first state, shape (n,), or on a grid one number or a function of the nodes.
+        x0: The first state, shape (n,), or on a grid one number or a function of the nodes. It,
+            `B`, `Q` and `target` may be dicts by the fields' names.
         Q, R: The weights: numbers, diagonals, matrices or functions of x. Q defaults to the
             grid's weights, and to 1 for an ODE.
         dt, t_end: The time step and the horizon, a whole number of steps.
@@ -52,7 +53,7 @@ class Problem:
     def __init__(
         self,
         library: Library | Model,
-        coefficients: Mapping[str, float] | ArrayLike | None = None,
+        coefficients: Mapping[str, Any] | ArrayLike | None = None,
         *,
         B: Any = None,
         x0: Any,
@@ -119,6 +120,8 @@ class Problem:
         """Return a problem with other values for some of the constructor's arguments."""
         if unknown := changes.keys() - self._arguments.keys():
             raise InputError(f"A problem has no {min(unknown)!r}; use {list(self._arguments)}.")
+        if isinstance(changes.get("library"), Model):  # it has its own coefficients and B
+            changes = {"coefficients": None, "B": None} | changes
         if self.ranges and "library" in changes and "ranges" not in changes:
             terms = changes["library"] if isinstance(changes["library"], Library) else ()
             changes["ranges"] = {k: v for k, v in self.ranges.items() if k in terms} or None
@@ -171,7 +174,9 @@ def implicit_euler_plant(problem: Problem) -> Plant:
 def _black_box(problem: Problem, seed: int, **options: Any) -> Plant:
     if isinstance(problem.model, LibraryModel):
         x0 = problem._arguments["x0"]
-        options.setdefault("start", x0 if callable(x0) else None)
+        parts = x0.values() if isinstance(x0, Mapping) else [x0]
+        exact = any(map(callable, parts)) and all(callable(p) or np.isscalar(p) for p in parts)
+        options.setdefault("start", x0 if exact else None)
         return BlackBox(problem.model, problem.dt, seed=seed, **options)
     if options:
         raise InputError(f"{min(options)} needs a problem made from a Library; leave it out.")

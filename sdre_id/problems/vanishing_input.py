@@ -1,10 +1,9 @@
 """An oscillator whose input has no effect on a line through the origin."""
 
-import numpy as np
-
-from ..checks import Array
-from ..models import Model
+from ..models import Library
 from .problem import Problem
+
+EQUATIONS = "y'' = -4*y - y' + y*u"
 
 
 def vanishing_input() -> Problem:
@@ -12,9 +11,5 @@ def vanishing_input() -> Problem:
 
     At y = 0, B(x) vanishes. A is stable, so the gain there is zero.
     """
-    model = Model([[0, 1], [-4, -1]], _B)
+    model = Library.from_equations(EQUATIONS).model({})
     return Problem(model, x0=[2, 0], R=1, dt=0.02, t_end=10, name="vanishing input")
-
-
-def _B(x: Array) -> Array:
-    return np.array([0, x[0]])

@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import checks
 from ..checks import Array, Matrix
-from ..linalg import EPS, factorize, norm, single_thread
+from ..linalg import EPS, Factors, factorize, norm, single_thread
 
 EIGENVALUE_ROUNDING = 100 * EPS
 """The error of a computed eigenvalue, relative to the norm of its matrix."""
@@ -75,6 +75,23 @@ def unweighted_on_axis(A: Array, Q: Array, poles: Array) -> complex | None:
     return None
 
 
+def nearest_poles(
+    A: Matrix, pole: complex, count: int, rounding: float
+) -> tuple[complex, Array, Array, Factors]:
+    """Return the eigenvalue of the sparse A that is nearest to `pole`, by inverse iteration.
+
+    Then come the `count` nearest, a basis W of their left eigenvectors, and the last factors.
+    """
+    W = np.random.default_rng(0).standard_normal((A.shape[0], count))
+    for _ in range(3):  # Rayleigh quotient iteration converges at least quadratically.
+        factors = factorize(A, pole + rounding + 1e-7 * abs(pole))  # not quite singular
+        for _ in range(2):
+            W = np.linalg.qr(factors.solve(W, transpose=True))[0]
+        poles = np.linalg.eigvals(W.conj().T @ (A.T @ W))
+        pole = poles[abs(poles - pole).argmin()]
+    return pole, poles, W, factors
+
+
 def unreachable_near(A: Matrix, B: Array, pole: complex, noise: float) -> complex | None:
     """Return an eigenvalue of the sparse A near `pole` that is neither stable nor reached by B.
 
@@ -82,15 +99,9 @@ def unreachable_near(A: Matrix, B: Array, pole: complex, noise: float) -> comple
     repeated more often than there are inputs. The mode is out of reach if some w = Wc has both
     (Aᵀ − λI)w and Bᵀw at the level of rounding. `noise` is the rounding error of A's eigenvalues.
     """
-    n, m = B.shape
-    W, rounding = np.random.default_rng(0).standard_normal((n, m + 1)), 10 * noise
-    for _ in range(3):  # Rayleigh quotient iteration converges at least quadratically.
-        factors = factorize(A, pole + rounding + 1e-7 * abs(pole))  # not quite singular
-        for _ in range(2):
-            W = np.linalg.qr(factors.solve(W, transpose=True))[0]
-        AW = A.T @ W
-        poles = np.linalg.eigvals(W.conj().T @ AW)
-        pole = poles[abs(poles - pole).argmin()]
+    rounding = 10 * noise
+    pole, poles, W, factors = nearest_poles(A, pole, B.shape[1] + 1, rounding)
+    AW = A.T @ W
     # Rounding turns an eigenvector by rounding / gap. Equal eigenvalues have no gap, hence a cap.
     angle = min(1e-4, rounding / (abs(poles - pole).max() + noise))
     pencil = np.vstack([(AW - pole * W) / rounding, B.T @ W / (angle * norm(B) or 1)])

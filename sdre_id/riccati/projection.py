@@ -20,7 +20,7 @@ from ..linalg import EPS, Band, GeneralSparse, as_band, norm
 from . import tuning
 from .adi import Adi, AdiParameters, ShiftGroup, Smoother
 from .doubling import by_doubling
-from .hautus import explain_unreachable, least_reached, unreachable_near
+from .hautus import explain_unreachable, least_reached, nearest_poles, unreachable_near
 from .newton import TINY, Extrapolation, Gain
 from .weights import StateWeight
 
@@ -100,7 +100,10 @@ class ColdStart:
                 gain, self.adi.parameters.cycles = self.adi.newton(K)
                 return gain, self.adi.parameters
             except LinAlgError as error:
-                slow, failure = isinstance(error, TooSlow), error
+                failure = error
+            if isinstance(failure, Unsolvable) and self._false_growth(A):
+                failure = TooSlow("too many modes are lightly damped")
+            slow = isinstance(failure, TooSlow)
             # On a small model, the dense method that comes next finds out soon enough.
             if n > tuning.SMOOTH_FROM or not slow:
                 self._refuse_unreachable(A, B)
@@ -146,6 +149,12 @@ class ColdStart:
                 return rate
             rate *= 8
         return 0.0
+
+    def _false_growth(self, A: Array) -> bool:
+        """Say whether the projection A grows over twice as fast as the model, as with waves."""
+        projected = max(np.linalg.eigvals(A), key=np.real)
+        true = nearest_poles(self.A, projected, 2, 10 * EPS * self.fastest)[0]
+        return bool(projected.real > 2 * max(true.real, 0))
 
     def _refuse_unreachable(self, A: Array, B: Array) -> None:
         """Raise if one of the projection's three least reached poles is truly out of reach."""

@@ -54,7 +54,7 @@ class Recorder:
 
     def result(self, failure: str | None = None) -> Result:
         """Return the run so far."""
-        problem, T = self.problem, self.steps
+        problem, T, space = self.problem, self.steps, self.problem.model.space
         series: dict[str, Any] = {"inputs": np.empty((0, problem.model.inputs))}
         series["step_costs"] = series["step_seconds"] = np.empty(0)
         for name, rows in self.series.items():
@@ -69,7 +69,9 @@ class Recorder:
             controller=str(getattr(self.controller, "name", type(self.controller).__name__)),
             times=times,
             states=self.states[: T + 1],
-            nodes=[axis.nodes for axis in problem.model.space.axes],
+            nodes=[axis.nodes for axis in space.axes] if space.grid else [],
+            fields={f.name: [a.nodes for a in f.axes] for f in space.fields} if space.named else {},
+            input_names=list(problem.model.input_names),
             terms=self.terms,
             true_coefficients=self._truth(times[:-1]),
             events=self.events,

@@ -1,10 +1,14 @@
 """The data of a closed-loop run, which results hold and plots draw."""
 
-from dataclasses import dataclass, field
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
 from ..checks import Array
+from ..errors import InputError
 
 
 @dataclass(repr=False, eq=False)
@@ -18,7 +22,8 @@ class Trajectory:
         inputs: The inputs that acted, shape (T, m).
         step_costs: Each step's share dt (x_{k+1}ᵀQx_{k+1} + u_kᵀRu_k) of the cost, shape (T,).
         step_seconds: The time that each `controller.step` took, shape (T,).
-        nodes: The unknowns' positions along each axis of the grid; empty for an ODE.
+        nodes: The unknowns' positions along each axis of the grid; empty for an ODE, and for
+            several fields.
         measurements: What the controller saw, shape (T, q), if the problem has a sensor.
         estimates: An observer's estimates of the states, shape (T, n), if there is one.
         targets: The target in each step, shape (T, n), if there is one.
@@ -30,6 +35,9 @@ class Trajectory:
         diagnostics: The controller's numbers by name, each of shape (T,); NaN where it gave none.
         failure: Why the run ended early, or None.
         plant: The name of what was controlled, such as "implicit Euler".
+        fields: If the states have names, each with the `nodes` of its own, in the order of x.
+            `result["T"]` is then that field at all times, shape (T + 1, ...).
+        input_names: The names of the first inputs, if they have some.
     """
 
     problem: str
@@ -51,7 +59,26 @@ class Trajectory:
     events: list[tuple[int, str]] = field(default_factory=list)
     diagnostics: dict[str, Array] = field(default_factory=dict)
     failure: str | None = None
-    plant: str = "unknown"  # as in format version 1, which didn't store it
+    # Format version 1 has none of the rest, and takes these defaults.
+    plant: str = "unknown"
+    fields: dict[str, list[Array]] = field(default_factory=dict)
+    input_names: list[str] = field(default_factory=list)
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self.fields:
+            raise InputError(f"The run has no state {name!r}; use one of {list(self.fields)}.")
+        return self.part([name]).states.reshape(-1, *map(len, self.fields[name]))
+
+    __iter__ = None  # its items are names, not positions
+
+    def part(self, names: Sequence[str]) -> Self:
+        """Return this run with only one of its `fields`, or only some of its scalars."""
+        sizes = [math.prod(map(len, nodes)) for nodes in self.fields.values()]
+        kept = np.repeat([name in names for name in self.fields], sizes)
+        series = {key: getattr(self, key) for key in ("states", "estimates", "targets")}
+        series = {key: rows[:, kept] for key, rows in series.items() if rows is not None}
+        fields = {name: self.fields[name] for name in names}
+        return replace(self, **series, nodes=fields[names[0]], fields=fields)
 
     @property
     def cost(self) -> float:

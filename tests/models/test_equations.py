@@ -159,7 +159,7 @@ def test_a_library_prints_its_equations_and_its_matrix():
     text, latex = str(library), library._repr_latex_()
     assert "q'': [g*sin(q)/q]*q + " in text and "Parameters: g = 9.81, d. Inputs: u." in text
     assert r"\frac{g \sin{\left(q \right)}}{q} &" in latex and "0.5 u" in latex
-    assert Library.from_equations(text.splitlines()[1]).names == ("d", "g")
+    assert Library.from_equations(text.splitlines()[0]).names == ("d", "g")
 
 
 def test_a_model_holds_at_one_time():
@@ -239,3 +239,17 @@ def test_linear_parameters_are_identified_beside_terms_without_one():
     model, inputs = library.model([4, 0.3]), np.sin(np.arange(200) / 9)[:, None]
     states = list(accumulate(inputs, AccuratePlant(model, 0.02), initial=[1, 0]))
     assert identify(library, states, dt=0.02, inputs=inputs).mean == pytest.approx([4, 0.3], 1e-3)
+
+
+@pytest.mark.parametrize(
+    "text", ["sqrt(q - a)", "exp(-(q - 400)/a)", "log(q/a - 1)", "1/(q + a - 5)"]
+)
+def test_the_origin_may_lie_far_outside_the_range_of_an_equation(text):
+    model = Library.from_equations(f"q' = {text}").model([5])
+    c = 0 if model.c is None else model.c
+    assert model.A([400]) @ [400] + c == pytest.approx(model.f([400]), rel=1e-12)
+
+
+def test_functions_are_typeset():
+    library = Library.from_equations("q' = log(1 + q^2)^n + sign(q)*min(q, 1e-9)")
+    assert all(part in library._repr_latex_() for part in ["log", "sign", "min", "10^{-9}", "^{n}"])

@@ -278,3 +278,12 @@ def test_a_poor_guess_gives_the_right_gain_or_none(n, miss, seed):
         assert miss > -3
     else:
         assert distance(gain.K, K) < 2 * gain.error + 1e-11 < 1e-6
+
+
+@pytest.mark.parametrize("damping", [0.1, -0.01])
+def test_a_wave_is_not_refused_because_its_projection_grows(damping):
+    D, I = operator(Grid((0, 1), points=41), diffusion=2), sparse.eye_array(39)  # noqa: E741
+    A = sparse.block_array([[None, I], [D, -damping * I]], format="csr")
+    B = np.vstack([np.zeros((39, 2)), np.random.default_rng(0).normal(size=(39, 2))])
+    Q, R = state_weight(0.025, 78), input_weight(0.002, 2)
+    verify(GainSolver().solve(A, B, Q, R), A, B, Q, R)

@@ -13,7 +13,7 @@ from ...errors import InputError
 from .. import grammar
 from ..grammar import MAX_DERIVATIVE, MAX_NESTING, MAX_POWER, Node
 from ..stencils import Orders
-from .formulas import FUNCTIONS, apply, gradient, number
+from .formulas import FUNCTIONS, apply, gradient, number, power
 
 MAX_SIZE = 3000  # symbols and operations in one equation, with its definitions written out
 MAX_FACTORS = 30  # in one product, whose derivatives grow with the square of this number
@@ -192,7 +192,7 @@ class Reader:
             if abs(value := float(exponent)) > MAX_POWER:
                 raise self.slip(at, f"the exponent is {value:g}; the limit is {MAX_POWER}.")
             exponent = number(value) if 2 * value % 1 else sympy.Rational(value)
-        return apply(Pow, base, exponent)
+        return apply(Pow if exponent.is_number else power, base, exponent)
 
     def _name(self, node: Node) -> Expr:
         word, at = node.word, node.at

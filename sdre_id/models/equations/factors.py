@@ -16,10 +16,24 @@ from typing import Any
 import sympy
 from sympy import Add, Expr, Mul, S, Symbol
 
-from .formulas import SMOOTH, absolute, apply, finite, gradient, log, maximum, minimum, quotient
+from .formulas import (
+    SMOOTH,
+    absolute,
+    apply,
+    bounded,
+    gradient,
+    log,
+    maximum,
+    minimum,
+    power,
+    quotient,
+)
 
 NEAR = 1e-5  # below this distance φ' at the midpoint is nearer the truth than a rounded quotient
-FAR = 1e12  # a larger value at the origin would cancel against A(x) x, and take its digits
+FAR = (
+    1e8  # an exponential this large at the origin would cancel against A(x) x, and take its digits
+)
+LARGEST = 1e300
 Slopes = Mapping[Symbol, Expr]
 
 
@@ -31,12 +45,12 @@ def value_at(expression: Expr, point: Mapping[Symbol, Expr], seen: dict[Expr, An
         parts = [value_at(argument, point, seen) for argument in expression.args]
         if None in parts:
             value = None
-        elif expression.is_Pow and parts[0] == 0 and not expression.exp.is_number:
-            value = None if parts[1].could_extract_minus_sign() or parts[1] == 0 else S.Zero  # type: ignore
+        elif isinstance(expression, power) and parts[0] == 0:
+            value = None if parts[1] == 0 or S(parts[1]).could_extract_minus_sign() else S.Zero
         else:
             value = apply(expression.func, *parts)
-        large = value is not None and value.is_number and abs(float(value)) > FAR
-        seen[expression] = None if large and expression.is_Function else value
+        large = value is not None and value.is_number and abs(float(value)) > _bound(expression)
+        seen[expression] = None if large else value
     return seen[expression]
 
 
@@ -63,15 +77,19 @@ class Factors:
         if f.is_Mul:
             return self._product(f.args)
         if not self._regular(f):
-            f0 = finite(f.xreplace(self._origin)) if all(map(self._origin.get, variables)) else 0
+            f0 = (
+                bounded(f.xreplace(self._origin), _bound(f))
+                if all(map(self._origin.get, variables))
+                else 0
+            )
             moves = {z: z - self._origin[z] for z in variables}
             if len(moves) == 1:
                 return {z: quotient(f - f0, move, 0, 0) for z, move in moves.items()}, S(f0)
             square = Add(*(move**2 for move in moves.values()))
             return {z: quotient((f - f0) * d, square, 0, 0) for z, d in moves.items()}, S(f0)
-        if f.is_Pow and self._variables(f.exp):
-            exponent = f.exp * log(f.base)
-            return self._function(sympy.exp(exponent), exponent, sympy.exp)
+        if isinstance(f, power) and self._variables(f.args[1]):
+            exponent = f.args[1] * log(f.args[0])
+            return self._function(f, exponent, sympy.exp)
         if isinstance(f, minimum | maximum):
             a, b = sorted(f.args, key=lambda argument: not self._variables(argument))
             if not self._variables(b):
@@ -85,10 +103,12 @@ class Factors:
         f0, dummy = phi(g0), sympy.Dummy()
         if g0.is_number:
             f0 = _or_zero(value_at(phi(dummy), {dummy: g0}, {}))
+        else:  # parameters may put the origin outside the domain, and then any f₀ will do
+            f0 = bounded(f0, _bound(f))
         derivative = gradient(phi(dummy))[dummy]
         if g0 == 0 and f.is_Pow and f.exp.is_Integer:
             slope = g ** (f.exp - 1)
-        elif g0 == f0 == 0:
+        elif g0 == f0 == 0 and not isinstance(f, power):
             slope = quotient(f, g, _or_zero(value_at(derivative, {dummy: g0}, {})), 0)
         else:
             near = NEAR if f.func.__name__ in SMOOTH else NEAR * absolute(g0 - kink)
@@ -105,6 +125,11 @@ class Factors:
         parts = []
         for g in first:
             rest, (slopes, g0) = Mul(*(h for h in factors if h is not g)), self.split(g)
+            vanishing = Add(*(h for h in Add.make_args(g) if self.split(h)[1] == 0))
+            if g0 != 0 and vanishing != 0:  # as if the bracket were multiplied out
+                return _sum(
+                    [(rest, self.split(vanishing)), (S.One, self.split((g - vanishing) * rest))]
+                )
             parts.append((rest / len(first), (slopes, S.Zero)))
             if g0 != 0:
                 parts.append((g0, self.split(rest)))
@@ -121,6 +146,10 @@ class Factors:
 
     def _variables(self, f: Expr) -> set[Symbol]:
         return f.free_symbols & self._ranks.keys()
+
+
+def _bound(f: Expr) -> float:
+    return FAR if f.func.__name__ in SMOOTH else LARGEST
 
 
 def _or_zero(value: Expr | None) -> Expr:

@@ -46,15 +46,19 @@ class log(Function):
 
 
 class power(Function):
-    """A power whose exponent is no whole number."""
+    """A power whose exponent is no number. SymPy's has the slope n yⁿ/y, which is 0/0 at 0."""
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        base, exponent = self.args
+        return exponent * power(base, exponent - 1) if argindex == 1 else self * log(base)
 
 
 class quotient(Function):
     """quotient(a, b, limit, near) is a/b, and `limit` where |b| ≤ `near`."""
 
 
-class finite(Function):
-    """Its argument where that is finite, and 0 elsewhere."""
+class bounded(Function):
+    """bounded(a, bound) is a where |a| < `bound`, and 0 elsewhere, also where a is NaN."""
 
 
 SMOOTH = ["sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "exp", "erf"]
@@ -92,13 +96,13 @@ _NUMBERS = {name: getattr(math, name) for name in [*SMOOTH, "log", "pi"]} | {
     "minimum": lambda a, b: a if a < b or a != a else b,
     "maximum": lambda a, b: a if a > b or a != a else b,
     "quotient": lambda a, b, limit, near: limit if abs(b) <= near else a / b,
-    "finite": lambda a: a if math.isfinite(a) else 0.0,
+    "bounded": lambda a, bound: a if abs(a) < bound else 0.0,
 }
 _ARRAYS = {name: getattr(np, name) for name in _NUMBERS if hasattr(np, name)} | {
     "E": math.e,
     "erf": special.erf,
     "quotient": _quotient,
-    "finite": lambda a: np.where(np.isfinite(a), a, 0),
+    "bounded": lambda a, bound: np.where(np.abs(a) < bound, a, 0),
 }
 
 
@@ -142,10 +146,7 @@ def gradient(expression: Expr) -> Mapping[Symbol, Expr]:
     parts = defaultdict(list)
     for summand in sympy.Add.make_args(expression):
         for symbol in summand.free_symbols:
-            slope = summand.diff(symbol)
-            if any(p.exp.free_symbols for p in slope.atoms(sympy.Pow)):  # yⁿ/y is 0/0 at the origin
-                slope = sympy.powsimp(slope, deep=True, combine="exp")
-            parts[symbol].append(slope.replace(sympy.log, log))
+            parts[symbol].append(summand.diff(symbol))
     return {symbol: sympy.Add(*summands) for symbol, summands in parts.items()}
 
 

@@ -1,5 +1,6 @@
 """Typed ODEs, in which each quantity is one compiled function of all the states."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -36,12 +37,16 @@ class Table:
             result = np.zeros(self._shape)
             result.put(self._places, self._formulas.of_numbers(*x.tolist(), *inputs, *numbers))
             return result
-        inputs = np.zeros(m) if u is None else np.moveaxis(u, -1, 0)[:m]
-        result = np.zeros((*x.shape[:-1], np.prod(self._shape)))
-        values = self._formulas(*np.moveaxis(x, -1, 0), *inputs, *theta, np.asarray(t))
-        for place, value in zip(self._places, values, strict=True):
+        inputs = np.zeros(m) if u is None else _by_entry(u)[:m]
+        result = np.zeros((*x.shape[:-1], math.prod(self._shape)))
+        values = self._formulas(*_by_entry(x), *inputs, *theta, np.asarray(t))
+        for place, value in zip(self._places.tolist(), values, strict=True):
             result[..., place] = value
         return result.reshape(*x.shape[:-1], *self._shape)
+
+
+def _by_entry(vectors: Array) -> Array:
+    return vectors.transpose(-1, *range(vectors.ndim - 1))
 
 
 class Ordinary(Typed):

@@ -22,7 +22,7 @@ from sympy import Expr, S, Symbol
 from ...checks import Array, Matrix
 from ...errors import InputError
 from ..assembly import Block, Derivatives, Pattern
-from ..grid import point_sensors
+from ..grid import interpolation
 from ..profiles import mesh, sample
 from ..space import Space
 from ..stencils import Sites, Stencil, derivative, divergence
@@ -245,7 +245,7 @@ class Partial(Typed):
                     operator = divergence(at.grid, eq.positions.index(name), self._order)
                 else:
                     row = (
-                        point_sensors(self._whole, orders) if orders else self._whole.weights[None]
+                        interpolation(self._whole, orders) if orders else self._whole.weights[None]
                     )
                     operator = Stencil(sparse.csr_array(row), np.zeros((1, 2 * len(eq.positions))))
                 piece = self._piece(inner, self._inner_sites(symbol, at))

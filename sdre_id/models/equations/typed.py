@@ -12,11 +12,11 @@ from sympy.printing.str import StrPrinter
 from ...checks import Array
 from ..system import System
 from .factors import Factors
-from .formulas import quotient
+from .formulas import bounded, power, quotient
 from .reading import Equations
 
 MATRIX_UP_TO = 8  # states; a wider matrix doesn't fit the page
-NAMES = {"absolute": "abs", "minimum": "min", "maximum": "max"}
+NAMES = {"absolute": "abs", "minimum": "min", "maximum": "max", "log": "log", "sign": "sign"}
 
 
 class Typed(System):
@@ -52,6 +52,7 @@ class Typed(System):
         split = Factors(self.ranks, {}).split
         lefts = [printer.doprint(Symbol(field.rate)) for field in self.space.fields]
         rights = [printer.show(rate) for rate in eq.rates.values()]
+        stated = [pair for pair in zip(lefts, rights, strict=True) if pair[0] != pair[1]]
         rows = [split(rate.xreplace(no_input))[0] for rate in eq.rates.values()]
 
         def product(z: Symbol, slope: Expr) -> str:
@@ -60,12 +61,16 @@ class Typed(System):
                 shown = printer.outer(v, row(split(v.inner.xreplace(no_input))[0]))
             return printer.entry.format(printer.show(slope), shown)
 
+        def place(z: Symbol) -> tuple[Any, ...]:
+            kind, name, orders, inner = eq.variables[z]
+            return (list(eq.rates).index(name), orders) if inner is None else (-1, kind, z.name)
+
         def row(slopes: Any) -> str:
-            used = sorted((z for z in slopes if slopes[z] != 0), key=lambda z: int(z.name[1:]))
+            used = sorted((z for z in slopes if slopes[z] != 0), key=place)
             return " + ".join(product(z, slopes[z]) for z in used) or "0"
 
         if latex:
-            lines = [f"{left} &= {right}" for left, right in zip(lefts, rights, strict=True)]
+            lines = [f"{left} &= {right}" for left, right in stated]
             if self.space.axes or len(rows) > MATRIX_UP_TO:
                 lines += [rf"(A\,x)_{{{i + 1}}} &= {row(slopes)}" for i, slopes in enumerate(rows)]
             else:
@@ -77,7 +82,7 @@ class Typed(System):
         rule.append("the state that the inputs reach first")
         return "\n".join(
             [
-                *(f"{left} = {right}" for left, right in zip(lefts, rights, strict=True)),
+                *(f"{left} = {right}" for left, right in stated),
                 f"A(x) x, with its entries in [ ]. A product goes to {', then to '.join(rule)}:",
                 *(f"  {left}: {row(slopes)}" for left, slopes in zip(lefts, rows, strict=True)),
             ]
@@ -109,6 +114,8 @@ class _Printer:
                 )
                 names[symbol] = Symbol(v.name + join + suffix)
         expression = expression.replace(quotient, lambda a, b, *_: a / b)
+        expression = expression.replace(bounded, lambda a, _: a)
+        expression = expression.replace(power, lambda a, b: sympy.Pow(a, b, evaluate=False))
         expression = expression.replace(lambda e: type(e).__name__ in NAMES, _renamed)
         return self.doprint(expression.xreplace(names)).replace("**", "^")
 
@@ -145,12 +152,6 @@ class _Latex(_Printer, LatexPrinter):
     def _print_Float(self, value: Any) -> str:
         digits, _, exponent = f"{float(value):.12g}".partition("e")
         return rf"{digits} \cdot 10^{{{int(exponent)}}}" if exponent else digits
-
-    def _print_log(self, value: Any, exp: Any = None) -> str:
-        return self._print_Function(value, exp)
-
-    def _print_sign(self, value: Any, exp: Any = None) -> str:
-        return self._print_Function(value, exp)
 
 
 def _renamed(call: Expr) -> Expr:

@@ -5,13 +5,23 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.animation import FuncAnimation, writers
+from matplotlib.gridspec import SubplotSpec
 
 from ... import checks, storage
 from ...errors import InputError
 from ..trajectory import Trajectory
 from . import fields
 from .figures import PLAIN, NotebookFigure, legend, new_figure, style_axes
-from .runs import REFERENCE, Run, even_indices, peak_indices, styled, value_range
+from .runs import (
+    REFERENCE,
+    Run,
+    by_field,
+    even_indices,
+    peak_indices,
+    state_labels,
+    styled,
+    value_range,
+)
 
 WRITERS = {"gif": "pillow", "mp4": "ffmpeg"}
 BYTES_PER_FRAME = 4e6
@@ -42,22 +52,33 @@ def animate(
     """
     runs, frames = styled(results, labels), checks.count("frames", frames)
     first = runs[0].result
-    if len({(len(run.result.nodes), fields.is_field(run.result)) for run in runs}) > 1:
+    groups = by_field(runs)
+    kinds = [{(len(r.result.nodes), fields.is_field(r.result)) for r in g} for g in groups.values()]
+    if any(len(each) < len(runs) for each in groups.values()) or max(map(len, kinds)) > 1:
         raise InputError("The runs are on different kinds of grid; animate each on its own.")
     longest = max((run.result.times for run in runs), key=lambda times: times[-1])
     times = longest[even_indices(len(longest), frames)]
     checks.memory(f"Drawing {len(times)} frames", BYTES_PER_FRAME * len(times), "Pass fewer")
     writer = None if path is None else _writer(path)
 
-    planes = len(first.nodes) == 2
-    figure = new_figure((min(1.5 + 3 * len(runs), 12) if planes else 6.4, 3.8), path)
-    show = (_planes if planes else _profiles if fields.is_field(first) else _paths)(figure, runs)
+    planes = any(len(each[0].result.nodes) == 2 for each in groups.values())
+    width = min(1.5 + 3 * len(runs), 12) if planes else 6.4
+    figure = new_figure((width, 1.4 + 2.4 * len(groups)), path)
+    rows, shows = figure.add_gridspec(len(groups)), []
+    for i, (name, each) in enumerate(groups.items()):
+        shown = each[0].result
+        kind = _planes if len(shown.nodes) == 2 else _profiles if fields.is_field(shown) else _paths
+        shows.append(kind(figure, rows[i], each, name))
+    if not planes or "" in groups:
+        legend(figure, [(run.label, run.style) for run in runs])
     heading = figure.suptitle(first.problem, **PLAIN)
     figure.draw_without_rendering()
     figure.set_layout_engine("none")  # a layout for each frame would be slow, and would jitter
 
     def draw(t: float) -> list:
-        show([int(np.searchsorted(run.result.times, t * (1 + 1e-12), "right")) - 1 for run in runs])
+        ends = [int(np.searchsorted(run.result.times, t * (1 + 1e-12), "right")) for run in runs]
+        for show in shows:
+            show([end - 1 for end in ends])
         heading.set_text(f"{first.problem}, t = {t:.4g}")
         return []
 
@@ -77,8 +98,8 @@ def _writer(path: storage.PathLike) -> str:
     return writer
 
 
-def _profiles(figure: NotebookFigure, runs: list[Run]) -> Show:
-    ax = figure.add_subplot()
+def _profiles(figure: NotebookFigure, place: SubplotSpec, runs: list[Run], name: str) -> Show:
+    ax = figure.add_subplot(place)
     low, high = value_range(runs)
     places = [fields.positions(run.result) for run in runs]
     lines = [
@@ -87,7 +108,7 @@ def _profiles(figure: NotebookFigure, runs: list[Run]) -> Show:
     ]
     targets = [ax.plot([], [], **REFERENCE)[0] for _ in runs]
     style_axes(ax, "", "x")
-    legend(figure, [(run.label, run.style) for run in runs])
+    ax.set_ylabel(name, fontsize=9, **PLAIN)
 
     def show(indices: Sequence[int]) -> None:
         for run, x, line, target, k in zip(runs, places, lines, targets, indices, strict=True):
@@ -99,13 +120,13 @@ def _profiles(figure: NotebookFigure, runs: list[Run]) -> Show:
     return show
 
 
-def _planes(figure: NotebookFigure, runs: list[Run]) -> Show:
-    axes, scale = figure.subplots(1, len(runs), squeeze=False)[0], fields.colour_scale(runs)
-    images = []
+def _planes(figure: NotebookFigure, place: SubplotSpec, runs: list[Run], name: str) -> Show:
+    axes = list(place.subgridspec(1, len(runs)).subplots(squeeze=False)[0])
+    scale, images = fields.colour_scale(runs), []
     for ax, run in zip(axes, runs, strict=True):
         images.append(fields.snapshot(ax, run.result, 0, scale))
         style_axes(ax, run.label, "", grid=False)
-    figure.colorbar(images[0], ax=axes, shrink=0.8)
+    figure.colorbar(images[0], ax=axes, shrink=0.8).ax.set_title(name, fontsize=10, **PLAIN)
 
     def show(indices: Sequence[int]) -> None:
         for run, image, k in zip(runs, images, indices, strict=True):
@@ -114,9 +135,9 @@ def _planes(figure: NotebookFigure, runs: list[Run]) -> Show:
     return show
 
 
-def _paths(figure: NotebookFigure, runs: list[Run]) -> Show:
+def _paths(figure: NotebookFigure, place: SubplotSpec, runs: list[Run], name: str) -> Show:
     """Trace an ODE's first two states, or its only state against time."""
-    ax = figure.add_subplot()
+    ax = figure.add_subplot(place)
     plane = all(run.result.states.shape[1] > 1 for run in runs)
     paths = [
         r.states[:, :2] if plane else np.column_stack([r.times, r.states[:, 0]])
@@ -126,9 +147,9 @@ def _paths(figure: NotebookFigure, runs: list[Run]) -> Show:
     for run, path in zip(runs, paths, strict=True):
         whole = path[even_indices(len(path), MOST_POINTS)].T
         lines += ax.plot(*whole, marker="o", markevery=[-1], **run.style)
-    style_axes(ax, "", "x1" if plane else "t")
-    ax.set_ylabel("x2" if plane else "x1", fontsize=9)
-    legend(figure, [(run.label, run.style) for run in runs])
+    across, up, *_ = ["t"] * (not plane) + state_labels(runs)
+    style_axes(ax, "", across)
+    ax.set_ylabel(up, fontsize=9, **PLAIN)
 
     def show(indices: Sequence[int]) -> None:
         for line, path, k in zip(lines, paths, indices, strict=True):

@@ -28,7 +28,7 @@ def component(ax: Axes, runs: Sequence[Run], i: int, name: str) -> None:
     style_axes(ax, name)
 
 
-def last_profile(ax: Axes, runs: Sequence[Run]) -> None:
+def last_profile(ax: Axes, runs: Sequence[Run], name: str) -> None:
     """Draw the last state on a 1-D grid, and its target."""
     for run in runs:
         result = run.result
@@ -37,7 +37,7 @@ def last_profile(ax: Axes, runs: Sequence[Run]) -> None:
         if result.targets is not None:
             ax.plot(result.nodes[0][k], result.targets[-1, k], **REFERENCE)
     _ignore_blow_up(ax, runs, "y", [run.result.states for run in runs])
-    style_axes(ax, "last state", "x")
+    style_axes(ax, f"last {name}", "x")
 
 
 def phase(ax: Axes, runs: Sequence[Run], names: Sequence[str]) -> None:

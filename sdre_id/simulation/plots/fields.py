@@ -52,8 +52,8 @@ def layout(runs: Sequence[Run]) -> tuple[int, int]:
     return rows, -(-count // max(rows, 1))
 
 
-def draw(figure: Figure, place: SubplotSpec, runs: Sequence[Run]) -> None:
-    """Draw the runs' fields into `place`, with one colour bar."""
+def draw(figure: Figure, place: SubplotSpec, runs: Sequence[Run], name: str) -> None:
+    """Draw one field of the runs into `place`, with one colour bar."""
     cells, scale = place.subgridspec(*layout(runs)), colour_scale(runs)
     axes: list[Axes] = []
 
@@ -81,7 +81,7 @@ def draw(figure: Figure, place: SubplotSpec, runs: Sequence[Run]) -> None:
             axes[-1].set_ylabel("x" if result.nodes else "state", fontsize=9, labelpad=1)
     bar = figure.colorbar(image, ax=axes, pad=0.015, aspect=18 * cells.nrows)
     bar.ax.tick_params(labelsize=8, length=2)
-    bar.ax.set_title("y", fontsize=9)
+    bar.ax.set_title(name or "x", fontsize=10, **PLAIN)
 
 
 def snapshot(ax: Axes, result: Trajectory, k: int, scale: Scale) -> AxesImage:

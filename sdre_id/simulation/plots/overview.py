@@ -14,7 +14,7 @@ from ...storage import PathLike
 from ..trajectory import Trajectory
 from . import curves, fields
 from .figures import PLAIN, legend, new_figure, save
-from .runs import ESTIMATE, LIMIT, REFERENCE, Run, styled, texts
+from .runs import ESTIMATE, LIMIT, REFERENCE, Run, by_field, state_labels, styled, texts
 
 PANELS = ("states", "phase", "inputs", "cost", "distance", "error", "coefficients")
 MOST_TERMS = 12
@@ -42,26 +42,30 @@ def overview(
             "coefficients" to draw. Those that the runs have no data for are left out.
         terms: The coefficients to draw. The default is all, or the 12 best determined.
         labels: One for each run. The default is the controllers' names.
-        state_names: One for each of an ODE's n states.
+        state_names: One for each scalar state. The default is the model's names.
         title: The default is the problem's name.
     """
     runs = styled(results, labels)
     wanted = [checks.choice("A panel", name, PANELS) for name in texts("panels", panels)]
-    available = _curve_panels(runs, terms, state_names)
+    groups = by_field(runs)
+    available = _curve_panels(runs, groups, terms, state_names)
     drawn = [panel for name in dict.fromkeys(wanted) for panel in available[name]]
-    coloured = [run for run in runs if "states" in wanted and fields.is_field(run.result)]
+    coloured = {
+        name: [r for r in each if fields.is_field(r.result)] for name, each in groups.items()
+    }
+    coloured = {name: each for name, each in coloured.items() if each and "states" in wanted}
     if not drawn and not coloured:
         raise InputError(f"panels is {panels!r}, but these runs have no such data; leave it out.")
 
-    field_rows, field_columns = fields.layout(coloured)
+    layouts = [fields.layout(each) for each in coloured.values()]
     rows = -(-len(drawn) // fields.COLUMNS)
     columns = -(-len(drawn) // max(rows, 1))
-    heights = [height for height in (2.2 * field_rows, 2.0 * rows) if height]
-    width = np.clip(1 + 2.7 * max(columns, field_columns), 5.5, 11.5)
+    heights = [height for height in (*(2.2 * count for count, _ in layouts), 2.0 * rows) if height]
+    width = np.clip(1 + 2.7 * max([columns, *(count for _, count in layouts)]), 5.5, 11.5)
     figure = new_figure((width, sum(heights) + 0.7), path)
     blocks = figure.add_gridspec(len(heights), height_ratios=heights)
-    if coloured:
-        fields.draw(figure, blocks[0], coloured)
+    for i, (name, each) in enumerate(coloured.items()):
+        fields.draw(figure, blocks[i], each, name)
     if drawn:
         cells = blocks[-1].subgridspec(rows, columns)
         for i, panel in enumerate(drawn):
@@ -74,23 +78,29 @@ def overview(
     return figure
 
 
-def _curve_panels(runs: list[Run], terms: Any, state_names: Any) -> dict[str, list[Panel]]:
-    odes = [run for run in runs if not fields.is_field(run.result)]
+def _curve_panels(
+    runs: list[Run], parts: dict[str, list[Run]], terms: Any, state_names: Any
+) -> dict[str, list[Panel]]:
+    odes = [run for run in parts.get("", []) if not fields.is_field(run.result)]
     n = max((run.result.states.shape[1] for run in odes), default=0)
-    names = [f"x{i + 1}" for i in range(n)]
+    names = state_labels(odes) if odes else []
     if state_names is not None and odes:
         names = texts("state_names", state_names, n)
     m = max(run.result.inputs.shape[1] for run in runs)
-    groups = {f"input u{i + 1}" if m > 1 else "input u": slice(i, i + 1) for i in range(m)}
+    given = max((run.result.input_names for run in runs), key=len)
+    inputs = given + [f"u{i + 1}" if m > 1 else "u" for i in range(len(given), m)]
+    groups = {f"input {name}": slice(i, i + 1) for i, name in enumerate(inputs)}
     if m > MOST_INPUT_PANELS:
         groups = {"range of " * (m > curves.MOST_INPUT_CURVES) + f"the {m} inputs": slice(None)}
     judged = any(run.result.true_coefficients is not None for run in runs)
     states: list[Panel] = [
         partial(curves.component, runs=odes, i=i, name=names[i]) for i in range(n)
     ]
-    profiles = [run for run in runs if len(run.result.nodes) == 1]
-    if any(run.result.targets is not None for run in profiles):
-        states.append(partial(curves.last_profile, runs=profiles))
+    for name, each in parts.items():
+        profiles = [run for run in each if len(run.result.nodes) == 1]
+        if any(run.result.targets is not None for run in profiles):
+            shown = name if profiles[0].result.fields else "state"
+            states.append(partial(curves.last_profile, runs=profiles, name=shown))
     return {
         "states": states,
         "phase": [partial(curves.phase, runs=odes, names=names)] * (n > 1),

@@ -1,9 +1,9 @@
 """Results with the label and the look that they keep in every panel."""
 
 import reprlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,26 @@ def styled(results: Trajectory | Iterable[Trajectory], labels: Sequence[str] | N
         label = names[i] + (" (failed)" if results[i].failure else "")
         runs.append(Run(results[i], label, {"color": colour, "linewidth": width}))
     return runs
+
+
+def by_field(runs: Sequence[Run]) -> dict[str, list[Run]]:
+    """Return the runs cut down to each field on a grid, and under "" to all their scalars."""
+    groups = defaultdict(list)
+    for run in runs:
+        result = run.result
+        scalars = [name for name, nodes in result.fields.items() if not nodes]
+        parts = {name: [name] for name, nodes in result.fields.items() if nodes}
+        for key, names in (parts | ({"": scalars} if scalars else {})).items():
+            groups[key].append(replace(run, result=result.part(names)))
+        if not result.fields:
+            groups["y" if result.nodes else ""].append(run)
+    return groups
+
+
+def state_labels(runs: Sequence[Run]) -> list[str]:
+    """Return the names of the scalar states of these runs."""
+    result = max((run.result for run in runs), key=lambda r: (r.states.shape[1], len(r.fields)))
+    return list(result.fields) or [f"x{i + 1}" for i in range(result.states.shape[1])]
 
 
 def texts(name: str, values: Any, count: int | None = None) -> list[str]:
