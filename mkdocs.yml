@@ -28,6 +28,7 @@ nav:
   - Using it:
       - tutorial.md
       - own-systems.md
+      - equations.md
       - odes.md
       - set-points.md
       - limits.md

@@ -4,7 +4,8 @@ from .boundary import Boundary
 from .factorisation import FactorisedModel, check_factorisation, check_jacobian
 from .grid import Grid
 from .jacobians import differences, zeros
-from .library import Library, LibraryModel
+from .library import Library
+from .library_model import LibraryModel
 from .model import Model
 from .profiles import Profile
 from .space import Field, Space, point_sensors

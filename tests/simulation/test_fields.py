@@ -22,8 +22,9 @@ def test_arguments_go_by_the_fields_names(problem):
     inner = GRID.nodes[1:-1]
     assert problem.x0 == pytest.approx([1] * 9 + [2, 0, *np.sin(inner)])
     assert problem.Q.diagonal() == pytest.approx([*GRID.weights, 3, 0] + [5] * 7)
-    assert problem.model.B(problem.x0).T == pytest.approx(
-        np.array([np.eye(18)[10], [0] * 11 + [*inner]])
+    assert (
+        pytest.approx(np.array([np.eye(18)[10], [0] * 11 + [*inner]]))
+        == problem.model.B(problem.x0).T
     )
     C = point_sensors(problem.library, {"q": None, "b": [0.25, 0.5]})
     assert C @ problem.x0 == pytest.approx([2, np.sin(0.25), np.sin(0.5)])
