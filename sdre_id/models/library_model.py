@@ -58,7 +58,9 @@ class LibraryModel(Model):
 
     def _set(self, coefficients: Array, t: Any) -> None:
         library, self.coefficients, self.time = self.library, coefficients, t
-        self._parts: list[Any] = [(coefficients[j], part) for j, part in library._parts.items()]
+        self._parts: list[tuple[Any, Model]] = [
+            (coefficients[j], part) for j, part in library._parts.items()
+        ]
         if self._system:
             self._table = self._system.prepare(coefficients[library._assembled], t)
         if self.fixed is not None:
