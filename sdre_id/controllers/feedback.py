@@ -9,14 +9,16 @@ from .. import storage
 from ..checks import Array
 from ..linalg import single_thread
 from ..models import Model
-from ..optimal import Limits, SteadyState
+from ..optimal import Limits, SteadyState, idle_input
 from . import memory
 from .clock import Clock
 from .design import FrozenProblem, SDREDesign
+from .disturbance import Disturbance
 from .dither import Dither
-from .estimators import Estimator
+from .estimators import Belief, Estimator
 from .objective import Objective
 from .planner import Planner
+from .prediction import predicted
 from .record import StepRecord
 from .reference import SetPoint
 from .supervisor import Supervisor, SupervisorState
@@ -27,8 +29,9 @@ class Feedback:
     """A controller as a choice of parts. `SDREController` and the others make that choice.
 
     Attributes:
-        clock: Tells when a sample was taken, and which input acted since the last.
+        clock: Tells when a sample was taken, which input acted since the last, and which wait.
         estimator: Turns samples into a belief about the model and the state.
+        disturbance: Adds to the model what it lacks where the plant has come to rest.
         objective: Holds Q, R and the limits.
         reference: Gives the state to steer to, and the input that holds it.
         design: Freezes the model, and solves the Riccati equation.
@@ -40,6 +43,7 @@ class Feedback:
 
     clock: Clock
     estimator: Estimator
+    disturbance: Disturbance
     objective: Objective
     reference: SetPoint
     design: SDREDesign
@@ -54,13 +58,14 @@ class Feedback:
         """Return the input, shape (m,), to hold from the state x, shape (n,).
 
         `t` is the sample's time, if samples are not dt apart. `applied`, shape (m,), is the input
-        that really acted since the last call, if it is not the one returned then.
+        that really acted since the last call, if it is not the one that was due then.
         """
         record, dt = self.record, self.clock.dt
         record.events, record.diagnostics = [], {}
         sample = self.clock.read(x, t, applied)
         with single_thread(self.estimator.model.states):
-            belief = self.estimator.update(sample, record)  # Bayes' rule gives μ
+            now = self.estimator.update(sample, record)  # Bayes' rule gives μ
+            belief = self._after_delay(self.disturbance.added_to(now))
             Q, R, limits = self.objective.at(belief)
             goal = self.reference.at(sample.t, belief, record)
             A, B = self.design.freeze(belief, goal)  # A(x; μ) and B(x; μ)
@@ -69,7 +74,15 @@ class Feedback:
             law = self.design.solve(problem) if wanted else None  # P, then K, then u = −K x̂
             law = self.supervisor.choose(law, problem, record)  # this law, or a safer one
             u = self.planner.within_limits(law, problem, record)
+            self.disturbance.note(sample, now.x, problem, law.K, record)
         return self.clock.hold(self.dither.add(u, law.dither, sample.index, limits))
+
+    def _after_delay(self, belief: Belief) -> Belief:
+        """Return the belief for the sample at which this step's input will begin to act."""
+        if not self.delay:
+            return belief
+        idle = idle_input(self.objective.at(belief)[2], belief.model.inputs)
+        return predicted(belief, self.clock.under_way(idle), idle, self.dt, self.record)
 
     def reset(self, keep_model: bool = False) -> None:
         """Start a new episode. With `keep_model`, a controller that learns keeps what it learnt."""
@@ -85,6 +98,7 @@ class Feedback:
         return {
             "clock": self.clock,
             "estimator": self.estimator,
+            "disturbance": self.disturbance,
             "reference": self.reference,
             "supervisor": self.supervisor,
             "planner": self.planner,
@@ -106,12 +120,17 @@ class Feedback:
 
     def _identity(self) -> dict[str, Any]:
         """Return what a file must agree with to be restored."""
-        return {"kind": self.name, "dt": self.dt}
+        return {"kind": self.name, "dt": self.dt, "delay": self.delay or None}
 
     @property
     def dt(self) -> float:
         """The time for which each input is held."""
         return self.clock.dt
+
+    @property
+    def delay(self) -> int:
+        """The samples after which an input begins to act."""
+        return self.clock.delay
 
     @property
     def model(self) -> Model:

@@ -66,6 +66,7 @@ def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
     return {
         "clock": {"steps": state["steps"], "time": t, "input": u, "interrupted": u is None},
         "estimator": learner,
+        "disturbance": {},
         "reference": reference,
         "supervisor": {"gain": state["gain"]},
         "planner": planner | progress,

@@ -1,6 +1,7 @@
 """The SDRE observer: the dual of SDRE feedback."""
 
 import contextlib
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,8 @@ from ..models import Model
 from ..plants import Sensor
 from ..problems import Problem
 from ..riccati import GainSolver, input_weight, state_weight
-from .tuning import AVERAGED_SAMPLES
+from .disturbed import Anchor, Disturbed
+from .tuning import AVERAGED_SAMPLES, UNPLACED
 
 FOR_EVER = 1e9
 """Samples after which every transient is taken to have decayed."""
@@ -47,6 +49,7 @@ class SDREObserver:
     Attributes:
         estimate: The latest x̂, shape (n,), or None before the first sample.
         gain: The latest L, shape (n, q), or None.
+        anchor: What fixes the disturbance in the prediction, if `OutputFeedback` has found one.
         events: Sentences about the latest sample, such as a fallback.
     """
 
@@ -99,6 +102,7 @@ class SDREObserver:
         self.solver.reset()
         self.estimate: Array | None = None
         self.gain: Array | None = None
+        self.anchor: Anchor | None = None
         self.events: list[str] = []
 
     def update(self, y: ArrayLike, u: ArrayLike | None = None, *, dt: Any = None) -> Array:
@@ -140,15 +144,24 @@ class SDREObserver:
         if driven:  # A x + c + L (y − C x) = 0, as the end of one very long implicit step
             assert c is not None
             x = solve_closed_loop(A, L, C, FOR_EVER * self.dt * (c + L @ y), FOR_EVER * self.dt)
-        # The smallest profile is a spike at each sensor. PCᵀ(CPCᵀ)⁻¹y interpolates between them.
+        return self.through(x, y)
+
+    def through(self, x: Array, y: ArrayLike) -> Array:
+        """Return the likeliest state near x, shape (n,), that gives the measurement y, shape (q,).
+
+        The smallest change is a spike at each sensor. PCᵀ(CPCᵀ)⁻¹ interpolates between them.
+        """
+        C, L, y = self.C, self.gain, checks.vector("The measurement y", y, len(self.C))
+        assert L is not None
         return x + L @ np.linalg.lstsq(C @ L, y - C @ x, rcond=SAME_SENSOR)[0]
 
     def predict(self, x: ArrayLike, u: ArrayLike | None, *, dt: Any = None) -> Array:
         """Return the model's next state, shape (n,), from x (n,) under u (m,) or None."""
         dt = self.dt if dt is None else dt
+        model: Any = self.model if self.anchor is None else Disturbed(self.model, self.anchor)
         if self.prediction == "accurate":
-            return accurate_step(self.model, x, u, dt)
-        return implicit_euler(self.model, x, u, dt).x
+            return accurate_step(model, x, u, dt)
+        return implicit_euler(model, x, u, dt).x
 
     def correct(self, x: ArrayLike, y: ArrayLike) -> Array:
         """Return x + (I − dt (A − LC))⁻¹ dt L (y − Cx), shape (n,), for a prediction x and y (q,).
@@ -160,6 +173,27 @@ class SDREObserver:
         with single_thread(len(x)):
             L = self._gain(A)
             return x + solve_closed_loop(A, L, self.C, self.dt * L @ (y - self.C @ x), self.dt)
+
+    def adopt(self, anchor: Anchor) -> Anchor:
+        """Predict with a disturbance from now on: the simplest that the sensors can't tell apart.
+
+        A disturbance d shifts the estimate at rest by (LC − A)⁻¹d, of which the q sensors see only
+        q numbers. These are explained by loads at the inputs and, on a grid, by a uniform load on
+        each field. What remains goes to the columns of L. Returns the anchor for that choice.
+        """
+        space, L, h = self.model.space, self.gain, FOR_EVER * self.dt
+        assert L is not None
+        J, B = self.model.jacobian(anchor.x, anchor.u), self.model.B(anchor.x)
+        uniform = [space.owner == j for j, field in enumerate(space.fields) if field.axes]
+        loads = [Disturbed(self.model, anchor).d, *B.T, *uniform, *L.T]
+        shifts = np.transpose([solve_closed_loop(J, L, self.C, h * d, h) for d in loads])
+        seen = (self.C @ shifts) / np.sqrt(self.V.diagonal())[:, None]
+        sizes = np.linalg.norm(seen[:, 1:], axis=0)
+        prior = 1 / np.maximum(sizes, SAME_SENSOR**2 * sizes.max())
+        prior[-len(self.C) :] *= UNPLACED
+        amounts = prior * np.linalg.lstsq(seen[:, 1:] * prior, seen[:, 0], rcond=SAME_SENSOR)[0]
+        self.anchor = replace(anchor, x=anchor.x + shifts[:, 1:] @ amounts - shifts[:, 0])
+        return self.anchor
 
     def _gain(self, A: Matrix) -> Array:
         self.events = []

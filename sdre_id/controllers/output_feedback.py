@@ -11,6 +11,7 @@ from ..checks import Array
 from ..errors import InputError
 from ..problems import Problem
 from .clock import Clock, Sample, check_same_dt
+from .disturbance import Disturbance
 from .estimators import Belief, Estimator
 from .feedback import Feedback
 from .observer import SDREObserver
@@ -82,12 +83,14 @@ class OutputFeedback:
         self.name = f"{getattr(controller, 'name', type(controller).__name__)} with observer"
         self._loop: Feedback | _OwnController
         if isinstance(controller, Feedback):
-            self._loop = copy.copy(controller)  # the same parts, but for the estimator
+            self._loop = copy.copy(controller)  # the same parts, but for these three
             self._loop.estimator = Observed(controller.model, observer)
+            self._loop.disturbance = Disturbance(controller.disturbance.enabled, observer)
             self._loop.record = StepRecord()
         else:
             estimator = Observed(observer.model, observer)
-            self._loop = _OwnController(controller, Clock(self.dt), estimator)
+            clock = Clock(self.dt, getattr(controller, "delay", 0))
+            self._loop = _OwnController(controller, clock, estimator)
         self.reset()
 
     @classmethod

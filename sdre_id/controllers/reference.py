@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,12 @@ from ..errors import ConvergenceError
 from ..models import Model
 from ..optimal import SteadyState, open_limits, steady_state
 from ..optimal.tuning import MISSED
+from .disturbed import Disturbed
 from .estimators import Belief
 from .memory import Part
 from .objective import Objective
 from .record import StepRecord
-from .tuning import COEFFICIENT_FLOOR, REPORTED_MISS, SAME_BRANCH, WARM_TOLERANCE
+from .tuning import COEFFICIENT_FLOOR, MODEL_ERROR, REPORTED_MISS, SAME_BRANCH, WARM_TOLERANCE
 
 OUT_OF_REACH = "The inputs can't hold the target, so the cheapest steady state was the aim."
 NEARLY = "The inputs can hold the target only to within 1%, so a steady state near it was the aim."
@@ -99,16 +101,20 @@ class SetPoint(Part):
             return
         Q, R = cost.at(target)
         free = open_limits(len(R))
+        slack = MODEL_ERROR * isinstance(model, Disturbed)
+        search = partial(steady_state, model, target, Q, R, dt=dt, present=x, slack=slack)
         # An estimate that has hardly moved keeps its branch of steady states. One that has moved
         # may have found that branch by mistake, so the search starts afresh.
-        now = getattr(model, "coefficients", None)
+        now = model.coefficients
+        if getattr(model, "anchor", None) is not getattr(self._solved_for, "anchor", None):
+            state.searched_at = None
         warm: dict[str, Any] = {}
-        if now is not None and state.searched_at is not None and _near(now, state.searched_at):
+        if now.size and state.searched_at is not None and _near(now, state.searched_at):
             warm = {"start": state.steady, "tolerance": WARM_TOLERANCE}
         else:
             state.searched_at = now
         try:
-            state.steady = steady_state(model, target, Q, R, limits or free, dt, present=x, **warm)
+            state.steady = search(limits or free, **warm)
             miss = state.steady.miss
             state.event = (
                 None if miss <= REPORTED_MISS else NEARLY if miss < MISSED else OUT_OF_REACH
@@ -116,7 +122,7 @@ class SetPoint(Part):
         except ConvergenceError:
             state.steady, state.event = SteadyState(target, np.zeros(len(R)), 1.0), NO_STEADY_STATE
             with contextlib.suppress(ConvergenceError):
-                state.steady = steady_state(model, target, Q, R, free, dt, present=x)
+                state.steady = search(free)
 
     def resume(self, model: Model) -> None:
         """Note that a restored steady state belongs to this model."""

@@ -10,6 +10,7 @@ from ..problems import Problem
 from ..problems.problem import check_problem
 from .clock import Clock
 from .design import SDREDesign
+from .disturbance import Disturbance
 from .dither import Dither
 from .estimators import Estimator
 from .feedback import Feedback
@@ -34,6 +35,8 @@ class SDREController(Feedback):
         target: The state to steer to: shape (n,), one number, or a function of time that returns
             the state. If no input holds it, the controller steers to the cheapest steady state.
         limits: (low, high), each one number or of shape (m,). Inputs never leave them.
+        delay: The samples after which an input begins to act. The law then acts on the state that
+            the model predicts for that time.
         saturation: What replaces a Riccati input that breaks the limits. `"predictive"` plans
             ahead within them, and `"clip"` cuts it off.
         law: `"predicted"` applies u = −K x̂, with x̂ the model's next state, and `"current"` applies
@@ -53,6 +56,7 @@ class SDREController(Feedback):
         Q: Any = None,
         target: Any = None,
         limits: Any = None,
+        delay: int = 0,
         saturation: str = "predictive",
         law: str = "checked",
         solver: Any = "auto",
@@ -60,11 +64,12 @@ class SDREController(Feedback):
         if not isinstance(model, Model | Estimator):
             raise InputError(f"model is {model!r}; pass a Model, such as library.model(mu, B).")
         estimator = Estimator(model) if isinstance(model, Model) else model
-        clock, objective = Clock(dt), Objective(estimator.model, Q=Q, R=R, limits=limits)
+        clock, objective = Clock(dt, delay), Objective(estimator.model, Q=Q, R=R, limits=limits)
         design = self._design(law, solver, objective)
         super().__init__(
             clock,
             estimator,
+            Disturbance(enabled=design.law == "checked"),
             objective,
             SetPoint(objective, clock.dt),
             design,
@@ -89,6 +94,7 @@ class SDREController(Feedback):
         if self.limits is not None:
             low, high = (np.array2string(bound, threshold=4, edgeitems=1) for bound in self.limits)
             cost += f"limits = ({low}, {high}), "
+        cost += f"delay = {self.delay}, " * bool(self.delay)
         return f"{type(self).__name__}({cost}dt = {self.dt:g}, law = {self.design.law!r})"
 
 
@@ -96,4 +102,4 @@ def settings(problem: Problem) -> dict[str, Any]:
     """Return what any controller may know of a problem."""
     check_problem(problem)
     shared = {"Q": problem.Q, "R": problem.R, "dt": problem.dt}
-    return shared | {"target": problem.target, "limits": problem.limits}
+    return shared | {"target": problem.target, "limits": problem.limits, "delay": problem.delay}

@@ -35,6 +35,45 @@ setback, and a plan that ends below the third is trusted to make progress."""
 AVERAGED_SAMPLES = 10
 """About how many samples the observer's default V averages over."""
 
+UNPLACED = 0.01
+"""The expected size of a disturbance of any shape, against one at an input or a uniform one."""
+
+# The disturbance
+
+BLOCK = 8
+"""The samples in a block. Fewer would react sooner, but let a sweep of states pass for noise."""
+
+SIGNIFICANT = 4.0
+"""The standard errors beyond which a mean is not put down to noise."""
+
+SLOWING = 0.85
+"""A state is coming to rest if each block moves it by at most this share of the one before."""
+
+AT_REST, STAYS = 0.7, 0.2
+"""The share of a miss, and of an offset, that the transient may still have when the miss is taken
+as a disturbance, and when the offset is reported."""
+
+FOLLOWING = 0.95
+"""After an estimate, d follows the plant while the misses stay below the first one times this
+factor for each block. That is quicker than waiting for rest, and stops if the loop oscillates."""
+
+SHARE_AFTER_OVERSHOOT, LEAST_SHARE = 0.6, 0.25
+"""Following all of the residual rings if the plant has a lag that the model lacks. So each change
+of the miss's sign multiplies the share by the first number, down to the second."""
+
+SCATTER = 0.1
+"""Scatter up to this share of the largest state or error so far is taken as a sensor's noise."""
+
+RESOLUTION = 1e-7
+"""A miss below this share of the largest state or error is left to rounding and integrators."""
+
+RESTATED = 0.1
+"""The relative change of an offset at which its event ends, or gets a new number."""
+
+MODEL_ERROR = 0.3
+"""With a disturbance the model is known to be wrong. The target then counts as held if the closest
+steady state is nearer to it than this share of the cheapest one's distance."""
+
 # When the checked law is reviewed
 
 HIGH_EFFORT, HIGH_LAG = 10.0, 0.03

@@ -27,6 +27,10 @@ class ProblemTask(Task):
             )
         if problem.sensor is not None:
             raise InputError("An agent sees the whole state; pass problem.replace(sensor=None).")
+        if problem.delay:
+            raise InputError(
+                "An agent doesn't see inputs under way; pass problem.replace(delay=0)."
+            )
         if problem.plant_is_given or problem.replace().plant is problem.plant:
             raise InputError(
                 "The problem's plant is fixed, so it would ignore mu; pass problem.replace("

@@ -132,6 +132,11 @@ def _sampled(source: Any, dt: float | None) -> dict[str, Any]:
 def _controller(source: SDREController, dt: float | None) -> dict[str, Any]:
     if dt:
         check_same_dt(source, dt, "block", "leave it out")
+    if source.delay:
+        raise InputError(
+            f"delay is {source.delay}, and a block has no memory for the inputs under way; run "
+            "this controller with simulate and interop.plant, or export one with delay=0."
+        )
     controller = copy.deepcopy(source)
 
     def step(x: Array, t: Array) -> Array:

@@ -3,7 +3,7 @@
 from .adjoint import Policy, Shooting, Trajectory
 from .condensed import condensed_gains
 from .cost import Cost
-from .limits import Limits, input_limits, open_limits
+from .limits import Limits, idle_input, input_limits, open_limits
 from .linearisation import error_matrix, growth_rate
 from .predictive import Horizon, Plan
 from .quadratic import FAILED_TRIAL
@@ -26,6 +26,7 @@ __all__ = [
     "condensed_gains",
     "error_matrix",
     "growth_rate",
+    "idle_input",
     "input_limits",
     "open_limits",
     "steady_state",

@@ -59,3 +59,8 @@ def narrowed(limits: Limits, share: float) -> Limits:
     sizes = np.abs(np.nan_to_num(limits, posinf=0, neginf=0)).sum(axis=0)
     margin = share * np.where(np.isfinite(high - low), high - low, sizes)
     return low + margin, high - margin
+
+
+def idle_input(limits: Limits | None, inputs: int) -> Array:
+    """Return the input nearest to zero that the limits allow, shape (m,)."""
+    return np.zeros(inputs) if limits is None else np.zeros(inputs).clip(*limits)

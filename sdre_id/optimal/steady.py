@@ -61,6 +61,7 @@ def steady_state(
     start: SteadyState | None = None,
     tolerance: float = TOLERANCE,
     present: Array | None = None,
+    slack: float = 0.0,
 ) -> SteadyState:
     """Return the steady state to steer to, for a target of shape (n,).
 
@@ -68,9 +69,11 @@ def steady_state(
     steady state: a local minimum of (x − target)ᵀQ(x − target) + uᵀRu subject to f(x, u) = 0 and
     the limits. Gauss-Newton steps look for it from `start`, the target, the origin and the
     `present` state. `dt` sets the time scale against which a mode counts as an integrator.
+    The share `slack` of the cheapest one's distance is put down to the model's error, and taken
+    off the miss.
     """
     Q = Q if Q.diagonal().any() else sparse.eye_array(len(target))  # or no state would be closer
-    search = partial(_iterate, model, target, Q, R, dt, tolerance)
+    search = partial(_iterate, model, target, Q, R, dt, tolerance, slack)
     idle = np.zeros(len(R)).clip(*limits)
     starts = [SteadyState(target, idle)] + [SteadyState(0 * target, idle)] * bool(target.any())
     if present is not None:  # a state without weight may have a target at which f is undefined
@@ -98,6 +101,7 @@ def _iterate(
     R: Array,
     dt: float,
     tolerance: float,
+    slack: float,
     limits: Limits,
     start: SteadyState,
 ) -> SteadyState:
@@ -107,7 +111,7 @@ def _iterate(
     for _ in range(STEADY_ITERATIONS):
         x, u = point[:n], point[n:]
         onto, along = _tangent(model.jacobian(x, u), model.B(x), model.f(x, u), dt)
-        choice, miss = _choose(point + onto, along, target, target_size, Q, R, limits)
+        choice, miss = _choose(point + onto, along, target, target_size, slack, Q, R, limits)
         step = onto + along @ choice
         size, scale = np.abs(step[:n]).max(), max(np.abs(x).max(), np.abs(target).max())
         # B u enters linearly, so a step that hardly moves x also settles u. On a very fine grid
@@ -150,7 +154,14 @@ def _tangent(J: Matrix, B: Array, f: Array, dt: float) -> tuple[Array, Array]:
 
 
 def _choose(
-    point: Array, along: Array, target: Array, size: float, Q: Matrix, R: Array, limits: Limits
+    point: Array,
+    along: Array,
+    target: Array,
+    size: float,
+    slack: float,
+    Q: Matrix,
+    R: Array,
+    limits: Limits,
 ) -> tuple[Array, float]:
     """Return the best w for the steady states `point` + `along` w, and the relative miss."""
     n = len(target)
@@ -167,6 +178,6 @@ def _choose(
 
     cheapest, far = best(1.0)
     closest, near = best(min(1.0, TIE_BREAK * H.trace() / H_u.trace()) or 1.0)
-    miss = near / max(size, far) if near else 0.0
+    miss = (near - slack * far) / max(size, far) if near > slack * far else 0.0
     share = min(max((miss - HELD) / (MISSED - HELD), 0.0), 1.0)
     return closest + share * (cheapest - closest), float(miss)

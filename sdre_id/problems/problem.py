@@ -13,8 +13,8 @@ from .. import checks
 from ..checks import Array
 from ..errors import InputError
 from ..models import Library, LibraryModel, Model
-from ..optimal import Cost, input_limits
-from ..plants import AccuratePlant, BlackBox, ImplicitEulerPlant, Plant, Sensor
+from ..optimal import Cost, idle_input, input_limits
+from ..plants import AccuratePlant, BlackBox, Delayed, ImplicitEulerPlant, Plant, Sensor
 
 ROUNDING = 1e-6  # of t_end / dt, where either may have been a float32
 AT_REST = 1e-14  # below this share of x0, a rate such as exp(x) − 1 is mostly rounding error
@@ -39,6 +39,8 @@ class Problem:
         sensor: Any `sensor(x)` that returns what the controller sees, such as a `Sensor`.
         target: The state to steer to, shape (n,) or one number. J then weighs x − target.
         limits: (low, high), the bounds on the inputs.
+        delay: The samples by which `plant` gets each input late. Until the first one arrives, the
+            input is the nearest to zero that the limits allow.
         ranges: {name: (low, high)} for coefficients that vary between training episodes.
         name: What summaries and figures call the problem.
 
@@ -66,6 +68,7 @@ class Problem:
         sensor: Callable[[Array], Any] | None = None,
         target: ArrayLike | None = None,
         limits: Any = None,
+        delay: int = 0,
         ranges: Mapping[str, tuple[float, float]] | None = None,
         name: str = "problem",
     ) -> None:
@@ -101,6 +104,12 @@ class Problem:
         self.ranges = None if ranges is None else _ranges(self.library, ranges)
         self.dt, self.t_end = checks.duration("dt", dt), checks.duration("t_end", t_end)
         self.steps = _steps(self.dt, self.t_end)
+        self.delay = checks.count("delay", delay, 0)
+        if self.delay >= self.steps:
+            raise InputError(
+                f"delay is {delay} samples, so no input would act within the {self.steps} steps; "
+                "pass a smaller delay or a later t_end."
+            )
 
         for key, value in {"plant": plant, "make_plant": make_plant, "sensor": sensor}.items():
             if value is not None and not callable(value):
@@ -115,6 +124,9 @@ class Problem:
         self.plant: Plant = plant.sampled(self.dt) if hasattr(plant, "sampled") else plant
         kind = getattr(plant, "__name__", type(plant).__name__)
         self.plant_name = str(getattr(plant, "name", kind))
+        if self.delay:
+            self.plant = Delayed(self.plant, self.delay, idle_input(self.limits, self.model.inputs))
+            self.plant_name += f" with a delay of {self.delay}"
 
     def replace(self, **changes: Any) -> "Problem":
         """Return a problem with other values for some of the constructor's arguments."""

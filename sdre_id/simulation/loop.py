@@ -1,6 +1,7 @@
 """The one closed loop."""
 
 import inspect
+from collections import deque
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any
@@ -13,6 +14,7 @@ from ..controllers import NoControl, SDREController
 from ..controllers.clock import check_same_dt
 from ..errors import InputError, SimulationError
 from ..linalg import single_thread
+from ..plants import Delayed
 from ..problems import Problem
 from ..problems.problem import check_problem
 from ..progress import progress_bar
@@ -55,6 +57,7 @@ def simulate(
 
     record, x = Recorder(problem, controller), problem.x0
     saturated: dict[str, Array] = {}  # tells the controller when its input was cut
+    cut = deque([False] * problem.delay)  # whether each input under way was
     wanted = _keywords(controller.step)
     bound = DIVERGED * max(1, np.abs(x).max())
     try:
@@ -71,8 +74,10 @@ def simulate(
                 u = asked = checks.vector("The controller's input", asked, m)
                 if problem.limits is not None:
                     u = asked.clip(*problem.limits)
-                    saturated = {} if (u == asked).all() else {"applied": u.copy()}
+                cut.append(u is not asked and (u != asked).any())
                 x = _next_state(problem, x, u, bound)
+                u = problem.plant.acted if isinstance(problem.plant, Delayed) else u
+                saturated = {"applied": u.copy()} if cut.popleft() else {}
                 record.step(seen, u, x, seconds)
                 if until is not None and until(x.copy()):
                     break

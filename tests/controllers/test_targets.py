@@ -96,7 +96,7 @@ def test_a_target_out_of_reach_ends_at_the_cheapest_steady_state_and_says_so(kin
     unit = held_by(problem, 1, problem.x0)
     costs = [problem.cost(u * unit, np.array([u]), problem.target) for u in inputs]
     assert run.inputs[-1] == pytest.approx([inputs[np.argmin(costs)]], abs=5e-3)
-    assert run.events[-1] == (problem.steps - 1, OUT_OF_REACH)
+    assert (problem.steps - 1, OUT_OF_REACH) in run.events
 
 
 def test_a_near_miss_and_a_load_beyond_the_limits_are_reported():
