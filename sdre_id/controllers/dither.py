@@ -1,10 +1,13 @@
 """A random signal on the inputs, from which an identifier can tell their effect."""
 
+import math
+
 import numpy as np
 
 from .. import checks
 from ..checks import Array
 from ..optimal import Limits
+from . import tuning
 
 _STREAM = 3  # keeps the signs apart from those of a plant or a sensor with the same seed
 
@@ -20,6 +23,15 @@ class Dither:
         """Return u, shape (m,), with the signal of this step, and within the limits."""
         if asked is None and not self.probe:
             return u
-        signs = 2.0 * np.random.default_rng([self.seed, _STREAM, step]).integers(2, size=len(u)) - 1
-        u = u + signs * (self.probe if asked is None else self.probe + asked)
+        if self.probe:
+            u = u + self.probe * self._signs(step, len(u))
+        if asked is not None and asked.any():
+            # Runs of 1, 2, ... 8 steps in opposite pairs. The first two steps show what an input
+            # does, and where noise hides that, the later runs are longer and stronger.
+            run = (math.isqrt(8 * (step % 36) + 1) - 1) // 2 + 8 * (step // 36)
+            size = (-1) ** run * math.sqrt(min(run + 1, tuning.DITHER_GROWTH))
+            u = u + size * asked * self._signs(run // 2, len(u))
         return u if limits is None else u.clip(*limits)
+
+    def _signs(self, step: int, count: int) -> Array:
+        return 2.0 * np.random.default_rng([self.seed, _STREAM, step]).integers(2, size=count) - 1

@@ -3,15 +3,19 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from scipy.linalg.blas import dnrm2
 
+from .. import checks
 from ..checks import Array
 from ..errors import InputError
 from ..identification import Identifier, Posterior
 from ..models import LibraryModel, Model
+from . import tuning
 from .clock import Sample
 from .memory import Part
 from .record import StepRecord
+from .screening import Quality, Screen
 
 LARGEST_STATE = 1e40  # not far beyond, the terms and their squares overflow
 
@@ -35,28 +39,51 @@ class Belief:
 
 @dataclass
 class EstimatorState:
-    """The state `x`, shape (n,), at the last sample."""
+    """The last state `x` to learn from, shape (n,), the `time` since, and ∫u dt over that time."""
 
     x: Array | None = None
+    time: float = 0.0
+    impulse: Array | float = 0.0
 
 
 class Estimator(Part):
     """The case of a known `model` and a measured state, and the base of the other cases.
 
-    A subclass overrides `update`, and assigns to `model` as it learns.
+    A subclass overrides `update`, and assigns to `model` as it learns. The `screen`, which the
+    textbook laws lack, sets faulty readings aside.
     """
 
     def __init__(self, model: Model) -> None:
         self.model, self.state = model, EstimatorState()
+        self.screen: Screen | None = None
 
     def update(self, sample: Sample, record: StepRecord) -> Belief:
         """Return the belief after a sample."""
-        x = self.read(sample)
+        x, _ = self.screened(sample, record)
         return Belief(self.model, x)
 
     def read(self, sample: Sample) -> Array:
         """Return the measurement as a checked state, shape (n,)."""
-        x = self.model.space.state(sample.y)
+        return self._state(sample.y)
+
+    def screened(
+        self, sample: Sample, record: StepRecord, posterior: Posterior | None = None
+    ) -> tuple[Array, Quality]:
+        """Return the state, shape (n,), with estimates in place of missing and faulty readings."""
+        if self.screen is None:
+            return self.read(sample), Quality.MEASURED
+        try:
+            y = self.read(sample)
+        except InputError:
+            values = checks.array("x", self.model.space.ordered(sample.y, "x"), finite=False)
+            y = self._state(np.where(missing := np.isnan(values), 0, values))
+            if (missing := self._state(1.0 * missing) > 0).all():
+                raise
+            y[missing] = np.nan
+        return self.screen.clean(y, sample, self.model, posterior, record.events)
+
+    def _state(self, y: Any) -> Array:
+        x = self.model.space.state(y)
         if (size := dnrm2(x)) > LARGEST_STATE:
             raise InputError(f"x has norm {size:.3g}, so the plant has diverged; start it afresh.")
         if self.model.states is None:
@@ -66,9 +93,27 @@ class Estimator(Part):
     def forget(self) -> None:
         """Go back to the prior. `reset` alone keeps what was learnt."""
 
+    def reset(self) -> None:
+        super().reset()
+        if self.screen:
+            self.screen.reset()
+
+    def saved(self) -> dict[str, Any]:
+        return super().saved() | {"screen": self.screen and self.screen.saved()}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        saved = dict(saved)
+        if (screen := saved.pop("screen", None)) and self.screen:
+            self.screen.restore(screen)
+        super().restore(saved)
+
 
 class Learner(Estimator):
-    """Hands each transition to an `identifier`, and takes the model at its posterior mean."""
+    """Hands each transition to an `identifier`, and takes the model at its predictive mean.
+
+    The model must not learn from its own predictions. So a transition spans the samples that have
+    any, with the mean of their inputs.
+    """
 
     model: LibraryModel
 
@@ -77,21 +122,28 @@ class Learner(Estimator):
         self.identifier = identifier
 
     def update(self, sample: Sample, record: StepRecord) -> Belief:
-        x, last, identifier = self.read(sample), self.state.x, self.identifier
-        u = None if sample.input is None else self.model.input(sample.input, len(x), "applied")
-        if sample.consecutive and last is not None and u is not None:
-            identifier.update(last, u, x, sample.dt)
-            record.events += identifier.events
-        else:
+        last, identifier = self.state, self.identifier
+        u = sample.input
+        u = None if u is None else self.model.input(u, self.model.library.states, "applied")
+        x, quality = self.screened(sample, record, identifier.posterior)
+        state = EstimatorState(None if quality is Quality.DOUBTFUL else x)
+        if not sample.consecutive or last.x is None or u is None or quality is Quality.JUMPED:
             identifier.interrupt()
-        self.state.x, record.posterior = x, self._follow()
+        elif quality is Quality.MEASURED:
+            time = last.time + sample.dt
+            mean = (last.impulse + sample.dt * u) / time if last.time else u
+            identifier.update(last.x, mean, x, time)
+            record.events += identifier.events
+        elif last.time < tuning.LONGEST_GLITCH * sample.dt:
+            state = EstimatorState(last.x, last.time + sample.dt, last.impulse + sample.dt * u)
+        self.state, record.posterior = state, self._follow()
         return Belief(self.model, x, record.posterior, identifier.usable)
 
     def _follow(self) -> Posterior:
-        """Move the model to the posterior mean, and return the posterior."""
+        """Move the model to the predictive mean, and return the posterior."""
         posterior = self.identifier.posterior
-        if posterior.mean is not self.model.coefficients:
-            self.model = self.model.with_coefficients(posterior.mean)
+        if posterior.predictive_mean is not self.model.coefficients:
+            self.model = self.model.with_coefficients(posterior.predictive_mean)
         return posterior
 
     def forget(self) -> None:

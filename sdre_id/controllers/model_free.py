@@ -1,26 +1,48 @@
-"""Feedback that needs no A, for the steps in which the data give no model to control with."""
+"""Feedback for the steps in which the data give no model to control with."""
+
+from typing import cast
 
 import numpy as np
 
+from .. import checks
 from ..checks import Array, Matrix
+from ..identification.tuning import CLEAR_SIGN
 from ..linalg import solve_closed_loop
 from ..models import LibraryModel, zeros
+from ..riccati import finite_horizon_gains, zero_order_hold
+from . import tuning
 from .design import FrozenProblem, Law
 
-NO_MODEL = "The data give no usable model yet; the LQR of x' = Bu was used."
+NO_MODEL = "The data give no usable model yet; the LQR of {} was used."
 
 
 def model_free_law(problem: FrozenProblem) -> Law:
-    """Return the LQR of x' = Bu, which opposes the error whatever A is."""
-    model, x, Q, R, dt = problem.belief.model, problem.belief.x, problem.Q, problem.R, problem.dt
-    assert isinstance(model, LibraryModel)
-    B, error = model.guessed_B(x, dt), problem.error
-    K = integrator_gain(B, Q, R)
-    u = -K @ solve_closed_loop(zeros(len(x)), B, K, error, dt)
+    """Return the LQR of x' = Bu, which opposes the error whatever A is.
+
+    That sees only the states on which an input acts at once, such as a speed and not a position. So
+    a small ODE gets the LQR of the terms that are known by now, if that is of ordinary strength.
+    """
+    belief, error, Q, R, dt = problem.belief, problem.error, problem.Q, problem.R, problem.dt
+    model, x, posterior = cast(LibraryModel, belief.model), belief.x, belief.posterior
+    A, u, which = zeros(len(x)), None, "the known terms"
+    if small := not model.space.axes and len(x) <= tuning.START_UP_STATES:
+        mean = model.coefficients
+        clear = np.abs(mean) >= CLEAR_SIGN * (posterior.std if posterior else 0)
+        A = checks.dense(model.with_coefficients(mean * clear).matrices(x)[0])
+        # A gain that is guessed too low makes the feedback overshoot, and one too high does not.
+        model = model.with_coefficients(np.where(clear, mean, np.maximum(np.abs(mean), 1)))
+    B = model.guessed_B(x, dt)
+    if small and A.any():
+        gains = list(finite_horizon_gains(*zero_order_hold(A, B, dt), dt * checks.dense(Q), dt * R))
+        if gains and gains[-1].converged:
+            u = -(K := gains[-1].K) @ error
+    if u is None or u @ R @ u > tuning.HIGH_EFFORT * (error @ (Q @ error)):
+        K, which = integrator_gain(B, Q, R), "x' = Bu"
+        u = -K @ solve_closed_loop(zeros(len(x)), B, K, error, dt)
     signal = excitation(model, error, u, B, Q, R, dt)
     # Limits such as 293 K to 393 K would swallow an input that is counted from zero.
     idle = 0.0 if problem.limits is None else np.clip(0.0, *problem.limits)
-    return Law(idle + u, K, event=NO_MODEL, dither=signal, planned=False)
+    return Law(idle + u, K, event=NO_MODEL.format(which), dither=signal, planned=False)
 
 
 def integrator_gain(B: Array, Q: Matrix, R: Array) -> Array:
@@ -43,8 +65,8 @@ def excitation(
 
     Feedback alone teaches nothing if it is zero, as for a pendulum at rest beside its target. Nor
     does it tell an unknown input gain from a term, since u then follows the state. In these cases
-    the signal costs a tenth of what the error does, unless one step of it would move the state by
-    over a tenth of the error.
+    the signal costs `DITHER_COST` of what the error does, unless one step of it would move the
+    state by over `DITHER_MOVE` of the error.
     """
     library = model.library
     size = error @ (Q @ error)
@@ -52,4 +74,5 @@ def excitation(
     if not gain_unknown and u @ R @ u > 1e-12 * size:
         return np.zeros(len(R))
     moves = dt**2 * np.einsum("nm,nm->m", B, Q @ B)
-    return np.sqrt(0.1 * size / len(R) / np.maximum(R.diagonal(), 10 * moves))
+    weights = np.maximum(R.diagonal() / tuning.DITHER_COST, moves / tuning.DITHER_MOVE**2)
+    return np.sqrt(size / len(R) / weights)

@@ -167,4 +167,4 @@ def _draws(posterior: Posterior) -> Array:
     values, vectors = np.linalg.eigh(posterior.covariance / std / std[:, None])
     normal = np.random.default_rng(0).standard_normal((tuning.DRAWS // 2, len(std)))
     changes = posterior.std * (normal @ (vectors * np.sqrt(values.clip(0)) @ vectors.T))
-    return posterior.mean + np.vstack([changes, -changes])
+    return posterior.predictive_mean + np.vstack([changes, -changes])

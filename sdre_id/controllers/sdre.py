@@ -17,6 +17,7 @@ from .feedback import Feedback
 from .objective import Objective
 from .planner import Planner
 from .reference import SetPoint
+from .screening import Screen
 from .supervisor import Supervisor
 
 
@@ -77,6 +78,7 @@ class SDREController(Feedback):
             Planner(saturation),
             Dither(),
         )
+        estimator.screen = Screen(self.reference) if self.supervisor.checks else None
         self.target = target
         self.reset()
 

@@ -30,6 +30,46 @@ PROGRESS, SETBACK, PLANNED_PROGRESS = 0.99, 3.0, 0.9
 """Multiples of the least Riccati value so far: below the first is progress, above the second a
 setback, and a plan that ends below the third is trusted to make progress."""
 
+# Before there is a model
+
+START_UP_STATES = 16
+"""States of an ODE up to which the first inputs come from the LQR of the terms that are known."""
+
+DITHER_COST, DITHER_MOVE = 0.15, 0.1
+"""The dither's first cost over the error's, and the most of the error that a step of it moves."""
+
+DITHER_GROWTH = 4
+"""The factor by which that cost grows while there is no model."""
+
+# Faulty readings
+
+JUMP, BOUND_DECAY = 3.0, 0.8
+"""A change is examined if it passes the first multiple of its field's recent ones, each of which
+counts less by the second factor with every sample."""
+
+STEADY = 0.25
+"""A reading goes on as usual if it changes by less than that, plus this part of its value."""
+
+HISTORY = 16
+"""The number of samples that show a sensor's noise and resolution."""
+
+SPIKE = 4.0
+"""The least ratio of a spike on a grid to the roughness around it."""
+
+GLITCH_CHANCE, GLITCH_SCORE, GLITCH_SHARE = 1e-3, 5.0, 0.1
+"""A scalar's glitch passes Student's bound for this chance, of at least so many deviations, by this
+part of its range."""
+
+ABSURD = 100.0
+"""A scalar that jumps by so many times the largest state or target is a glitch in any case."""
+
+LONGEST_GLITCH = 5
+"""The number of samples after which a jump is believed, and the longest gap that learning spans."""
+
+STUCK_CHANCE, STUCK_STEPS = 1e-4, 5.0
+"""A reading is stuck if its repeats are less likely than this, and it is off by so many steps of
+the sensor's resolution."""
+
 # The observer
 
 AVERAGED_SAMPLES = 10

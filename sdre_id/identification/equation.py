@@ -1,10 +1,12 @@
 """The residual of a transition: the library's equation, free to fit any plant's discretisation."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from ..checks import Array
 from ..models import Library, Space
@@ -57,6 +59,29 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.steps)
+
+    def without_jumps(self, space: Space) -> "Batch":
+        """Return the batch without its isolated jumps, and what lies between two that are close.
+
+        A jump is `JUMP_RATIO` times the third largest change of its field nearby, and more by as
+        much as its input stands out. So a glitch goes, and the response to a new input stays.
+        """
+        if len(self) < 4:
+            return self
+        x, starts, reach = self.frames, [f.states.start for f in space.fields], tuning.JUMP_REACH
+        change = np.maximum.reduceat(abs(x[self.starts + 1] - x[self.starts]), starts, axis=1)
+        level = np.maximum.reduceat(abs(x).min(axis=0), starts)
+        if not (large := change > tuning.JUMP_SHARE * level).any():
+            return self
+        sizes = np.column_stack([change, abs(self.inputs).max(axis=1, initial=0)])
+        nearby = ndimage.rank_filter(sizes, -3, size=(2 * reach + 1, 1), mode="constant")
+        ratios = sizes / (nearby + np.finfo(float).eps * sizes + np.finfo(float).tiny)
+        jumps = (large & (ratios[:, :-1] > tuning.JUMP_RATIO * ratios[:, -1:].clip(1))).any(axis=1)
+        for first, second in pairwise(np.flatnonzero(jumps)):
+            jumps[first:second] |= second - first <= reach
+        if not jumps.any() or jumps.all():
+            return self
+        return Batch.of(Batch(x, *(v[~jumps] for v in astuple(self)[1:])).transitions())
 
     def rules(self) -> tuple[Array, Array, Array]:
         """Return the weights of four sums of a quantity g(t) over each transition:
@@ -210,9 +235,10 @@ class Equation:
         columns[-1] += flat[CHANGE, 0]
         return columns.reshape(-1, *sums.shape[2:])
 
-    def prediction_error(self, batch: Batch, coefficients: Array, theta: Array) -> Array:
+    def prediction_error(self, batch: Batch, coefficients: Array, theta: Array | None) -> Array:
         """Return the norms of r, without b and c, and of the change in x: shape (2, T, widths)."""
         x, u, starts = batch.frames, batch.inputs, batch.starts
+        theta = np.zeros(self.size) if theta is None else theta
         before, after, end_weight = x[starts], x[starts + 1], (1 + theta[self.a]) / 2
         if self.library.inputs:
             rates = self._rate(coefficients, np.vstack([before, after]), np.vstack([u, u]))

@@ -88,7 +88,8 @@ def _exact_fit(form: WeakForm) -> Fit | None:
     if after > tuning.EXACT * before:
         return None
     X = form.equation.columns(form.finest, combination := form.equation.combination(theta))
-    X /= np.sqrt(form.floor[form.in_space.widths[-1]] + tuning.EXACT_MARGIN * (X[-1] ** 2).mean())
+    variance = tuning.EXACT_MARGIN * (X[-1] ** 2).mean()
+    X /= np.sqrt((form.floor + variance + form.unseen(variance))[form.in_space.widths[-1]])
     rows = _for_theta(X.reshape(len(X), -1).T, theta)
     return Fit(form.summary(rows, form.residual(combination, form.broad[1]), 0.0), theta)
 

@@ -27,7 +27,8 @@ class Posterior:
         library: The `Library` of the terms.
         names: The terms' names. They give the order of the arrays.
         mean: The estimate of μ, shape (p,).
-        covariance: Its covariance, shape (p, p). A known coefficient has zeros here.
+        predictive_mean: What a controller uses: `mean`, and the terms that are likely but not sure.
+        covariance: That of `mean`, shape (p, p). A known coefficient has zeros here.
         std: Its standard deviations, shape (p,).
         active: The names of the terms that the data support, and of known terms that aren't zero.
         unexplained: The size of what neither the terms nor sensor noise explain, relative to x'.
@@ -41,6 +42,7 @@ class Posterior:
         covariance: ArrayLike,
         *,
         active: Iterable[str] | None = None,
+        predictive_mean: Array | None = None,
         unexplained: float = 0.0,
         skipped: int = 0,
     ) -> None:
@@ -50,7 +52,8 @@ class Posterior:
         self.mean = checks.array("mean", mean, (p,))
         self.covariance = checks.array("covariance", covariance, (p, p))
         self.std = np.sqrt(self.covariance.diagonal())
-        for values in self.mean, self.covariance, self.std:
+        self.predictive_mean = self.mean if predictive_mean is None else predictive_mean.copy()
+        for values in self.mean, self.predictive_mean, self.covariance, self.std:
             values.flags.writeable = False
         if active is None:
             active = (self.names[j] for j in np.flatnonzero(abs(self.mean) > SUPPORT * self.std))
@@ -61,8 +64,8 @@ class Posterior:
         return float(self.mean[self.library.index(name)])
 
     def model(self, B: Any = None) -> LibraryModel:
-        """Return the model with the mean coefficients, and the input matrix B of shape (n, m)."""
-        return self.library.model(self.mean, B)
+        """Return the model to control with, for the input matrix B of shape (n, m)."""
+        return self.library.model(self.predictive_mean, B)
 
     @cached_property
     def confounded(self) -> tuple[tuple[str, ...], ...]:

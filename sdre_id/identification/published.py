@@ -25,7 +25,7 @@ class PublishedIdentifier:
     (n, m), and `sigma=None` estimates σ.
     """
 
-    usable, tentative = True, False
+    usable = True
 
     def __init__(
         self,

@@ -56,6 +56,7 @@ def identify(
     try:
         with single_thread(library.states), np.errstate(all="raise", under="ignore"):
             summary = _summarise(equation, transitions, selection.prior)
+            _check_steps(equation, transitions, summary)
     except (FloatingPointError, np.linalg.LinAlgError) as error:
         raise InputError(
             f"The terms can't be evaluated on states ({error}); cut off where the run diverges."
@@ -77,6 +78,21 @@ def _summarise(equation: Equation, transitions: list[Transition], summary: Summa
         elif len(part) >= tuning.SHORTEST_SPLIT:  # a short transient may hide in a batch of noise
             waiting += part[len(part) // 2 :], part[: len(part) // 2]
     return summary
+
+
+def _check_steps(equation: Equation, transitions: list[Transition], summary: Summary) -> None:
+    """Refuse steps that rise like times, unless they fit clearly better than their differences."""
+    steps = np.array([each.dt for each in transitions])
+    if len(steps) < 3 or (differences := np.diff(steps)).min() <= 0:
+        return
+    pairs = zip(transitions, [differences[0], *differences], strict=True)
+    retimed = [each._replace(dt=dt) for each, dt in pairs]
+    other = _summarise(equation, retimed, Summary.empty(len(equation.free)))
+    if tuning.TIMING_RATIO * summary.misfit >= other.misfit:
+        raise InputError(
+            f"dt rises from {steps[0]:g} to {steps[-1]:g} and looks like the times of the frames; "
+            "pass the steps between all of them, as np.diff(times) gives them."
+        )
 
 
 def _read(space: Space, m: int, states: Any, dt: Any, inputs: Any) -> tuple[list[Transition], int]:
@@ -195,7 +211,7 @@ def _steps(dt: Any, T: int) -> Array:
     if (steps <= 0).any():
         raise InputError(
             f"dt is {steps.min():g} for some step; pass positive steps. If they come from times, "
-            "sort the frames by time and drop the repeated ones."
+            "pass np.diff(times), with the frames sorted by time and the repeated ones dropped."
         )
     return np.broadcast_to(steps, T)
 

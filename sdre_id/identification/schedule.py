@@ -17,6 +17,7 @@ from .equation import Batch, Equation, Transition
 from .fit import UNDERFLOW, fit
 from .posterior import Posterior, Prior
 from .selection import Selection
+from .timing import Timing, best_timing
 from .weak_form import TINY, Summary
 
 
@@ -33,10 +34,6 @@ class Identifier(Protocol):
     @property
     def usable(self) -> bool:
         """Whether the posterior's mean is fit to control with."""
-
-    @property
-    def tentative(self) -> bool:
-        """Whether that mean is an early guess, from which a bold input is not to be trusted."""
 
     def update(self, x: Array, u: Array, x_next: Array, dt: float) -> None:
         """Learn that holding u, of shape (m,), for dt took x to x_next, both of shape (n,)."""
@@ -86,6 +83,9 @@ class State:
     joined: bool = False  # whether the next transition starts where the last one ended
     theta: Array | None = None  # the parameters of the `Equation` at the latest fit
     baseline: Array | None = None  # its largest recent `prediction_error`, if it is to be checked
+    candidate: list[Array] | None = None  # the μ and θ of a fit that contradicted the past
+    timing: Timing = field(default_factory=Timing)
+    earlier: list[Array] = field(default_factory=list)  # the latest inputs before the batch
 
 
 class WeakFormIdentifier:
@@ -122,12 +122,6 @@ class WeakFormIdentifier:
         self._empty = Summary.empty(len(self._equation.free))
         self.reset()
 
-    @property
-    def tentative(self) -> bool:
-        """Whether the model rests on so few transitions that a bold input is not to be trusted."""
-        early = len(self._state.batch) < 2 * tuning.CHECK_EVERY and not self._state.past.has_data
-        return early and not self._settled and bool(self.library.space.axes)
-
     def reset(self) -> None:
         """Go back to the prior."""
         self._state = State(self._selection.prior, self._empty)
@@ -142,11 +136,8 @@ class WeakFormIdentifier:
         """Learn that holding u, of shape (m,), for dt took x to x_next, both of shape (n,)."""
         state, dt, self.events = self._state, checks.duration("dt", dt), []
         frames = np.array([x, x_next], float)
-        sizes, usual = np.abs(frames).max(axis=1).tolist(), self._scales.item(-1) * dt
-        if not len(self._equation.free) or sizes[1] <= tuning.NEGLIGIBLE_STATE * usual + UNDERFLOW:
-            return self.interrupt()
-        if usual and max(sizes) > tuning.OUTLIER_RATIO * max(min(sizes), usual):
-            self.events.append(f"A state of size {max(sizes):.3g} was taken for a glitch.")
+        size, usual = np.abs(frames[1]).max(), self._scales.item(-1) * dt
+        if not len(self._equation.free) or size <= tuning.NEGLIGIBLE_STATE * usual + UNDERFLOW:
             return self.interrupt()
         state.batch.append(Transition(frames[0], np.array(u, float), frames[1], dt, state.joined))
         state.joined = True
@@ -165,7 +156,8 @@ class WeakFormIdentifier:
     def state(self) -> dict[str, Any]:
         """Return all that was learnt, for `restore`."""
         batch = asdict(Batch.of(self._state.batch)) if self._state.batch else None
-        return asdict(replace(self._state, batch=[])) | {"batch": batch}
+        timing = self._state.timing
+        return asdict(replace(self._state, batch=[])) | {"batch": batch, "timing": [*timing]}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Continue from the `state` of an identifier with the same settings."""
@@ -174,7 +166,7 @@ class WeakFormIdentifier:
             checks.array(f"The saved {name}", state[name]["rows"], self._empty.rows.shape)
             state[name] = Summary(**state[name])
         state["batch"] = Batch(**state["batch"]).transitions() if state["batch"] else []
-        state["phase"] = Phase(state["phase"])
+        state["phase"], state["timing"] = Phase(state["phase"]), Timing(*state.get("timing", ()))
         self._state, self.events = State(**state), []
         self._publish()
 
@@ -183,7 +175,7 @@ class WeakFormIdentifier:
         if state.phase not in LEARNING:
             return len(state.batch) >= tuning.ONLINE_BATCH
         without_model, unsettled, settled = tuning.REFIT_GROWTH
-        if not self.usable and not state.past.has_data:
+        if state.candidate is not None or not (self.usable or state.past.has_data):
             wait = 1 + int(without_model * state.fitted)
         else:
             wait = max(int((settled if self._settled else unsettled) * state.fitted), 1)
@@ -191,18 +183,36 @@ class WeakFormIdentifier:
 
     def _advance(self, due: bool) -> None:
         """Check the new transitions. Then close the batch, or fit it if that is `due`."""
-        state = self._state
-        if (miss := self._first_miss()) is not None:
-            after = state.batch[miss + 1 :]  # the miss itself may straddle the change
+        state, miss = self._state, self._first_miss()
+        if (miss is not None or (due and state.phase not in CERTAIN)) and self._retime():
+            state.phase, state.baseline, due = Phase.LEARNING, None, True
+        elif miss is not None:
+            missed, *after = state.batch[miss:]  # the miss itself may straddle the change
             del state.batch[miss:]
             self._close()
+            state.earlier.append(missed.u)
             state.batch, state.phase, state.baseline, due = after, Phase.LEARNING, None, bool(after)
         state.checked = len(state.batch)
         if state.phase in CERTAIN or state.checked >= tuning.ONLINE_BATCH:
             self._close()
-            state.phase = Phase.of(learning=not self.usable, certain=state.phase in CERTAIN)
+            learning = not self.usable or state.candidate is not None
+            state.phase = Phase.of(learning=learning, certain=state.phase in CERTAIN)
         elif due:
             self._fit()
+
+    def _retime(self) -> bool:
+        """Adopt another delay or lag if the batch calls for one, and say whether it did."""
+        if len((state := self._state).batch) < 3:
+            return False
+        timing = best_timing(self._equation, Batch.of(state.batch), self._earlier(0), state.timing)
+        if timing == state.timing:
+            return False
+        if state.past.has_data:
+            state.past = self._selection.after_change(self.posterior)
+        state.timing, state.current, state.theta, state.candidate = timing, self._empty, None, None
+        self.events.append(str(timing))
+        self._publish()
+        return True
 
     def _first_miss(self) -> int | None:
         """Return the first new transition with ‖r‖ > `MISS` r₀ max(1, d/d₀) + `MISS_FLOOR` d.
@@ -213,15 +223,26 @@ class WeakFormIdentifier:
         state = self._state
         if state.baseline is None:
             return None
-        residual, change = self._prediction_error(state.batch[state.checked :])
+        residual, change = self._prediction_error(self._retimed(state.checked))
         usual = state.baseline[0] * np.maximum(change / state.baseline[1], 1)
         misses = (residual > tuning.MISS * usual + tuning.MISS_FLOOR * change).any(axis=1)
         return state.checked + int(misses.argmax()) if misses.any() else None
 
-    def _prediction_error(self, transitions: list[Transition]) -> Array:
-        theta = self._state.theta
-        assert theta is not None
-        return self._equation.prediction_error(Batch.of(transitions), self.posterior.mean, theta)
+    def _prediction_error(self, batch: Batch, model: list[Array] | None = None) -> Array:
+        """Return the `prediction_error` of our model, or of another's μ and θ."""
+        mean, theta = model or (self.posterior.predictive_mean, self._state.theta)
+        return self._equation.prediction_error(batch, mean, theta)
+
+    def _retimed(self, first: int) -> Batch:
+        """Return the transitions from this one on, with the inputs that show in them."""
+        batch, timing = Batch.of(self._state.batch[first:]), self._state.timing
+        return timing.undo(batch, self._earlier(first)) if any(timing) else batch
+
+    def _earlier(self, first: int) -> Array:
+        """Return the inputs, shape (any, m), that came before this transition of the batch."""
+        batch = self._state.batch
+        inputs = [*self._state.earlier, *(each.u for each in batch[:first])]
+        return np.reshape(inputs, (len(inputs), len(batch[0].u)))
 
     def _close(self) -> None:
         """Add the batch to the past, and start an empty one."""
@@ -230,31 +251,70 @@ class WeakFormIdentifier:
             self._fit()
         if state.fitted:
             state.past, state.current = state.past + state.current, self._empty
+        state.earlier = [*state.earlier, *(t.u for t in state.batch)][-tuning.EARLIER_INPUTS :]
         state.batch, state.fitted, state.checked = [], 0, 0
 
     def _fit(self) -> None:
-        state, batch, before = self._state, Batch.of(self._state.batch), self.posterior
-        found = fit(self._equation, batch, state.past, state.theta, tuning.ONLINE_ROUNDS)
-        changed = found and found.summary.contradicts(state.past)
-        if found and changed:
-            found = fit(self._equation, batch, self._empty, found.theta, tuning.ONLINE_ROUNDS)
-        state.fitted = len(batch)
+        state, batch = self._state, self._retimed(0).without_jumps(self.library.space)
+        past, new = state.past, state.fitted
+        found = fit(self._equation, batch, past, state.theta, tuning.ONLINE_ROUNDS)
+        if changed := bool(found and found.summary.contradicts(past)):
+            past = self._selection.after_change(self.posterior)
+            found = fit(self._equation, batch, past, state.theta, tuning.ONLINE_ROUNDS)
+        state.fitted = len(state.batch)
         if found is None:
+            state.candidate = state.candidate if len(batch) < tuning.CANDIDATE_LIFE else None
             return
-        state.current, state.theta, state.baseline = found.summary, found.theta, None
+        posterior = self._selection.posterior(past + found.summary, online=True)
+        if changed and not self._confirms_change(posterior, found.theta, new):
+            return
+        if self._predicts_worse(posterior, found.theta):
+            return
         if changed:
-            state.past = self._selection.after_change(before)
-        self._publish()
-        if changed:
-            self.events.append(_describe_change(before, self.posterior))
+            self.events.append(_describe_change(self.posterior, posterior))
+        state.past, state.current, state.theta = past, found.summary, found.theta
+        state.baseline = state.candidate = None
+        self._publish(posterior)
         # After a miss, or with a prior, the past's certainty is what the new batch must test.
         learning = state.phase in LEARNING
         certain = self._is_certain() and not (learning and state.past.rows.any())
         state.phase = Phase.of(learning=learning, certain=certain)
-        # An unsettled model misses for that reason, which says nothing of the plant.
-        if certain or (self._settled and len(batch) >= tuning.CHECK_EVERY):
+        # An unsettled model misses for that reason. It is fitted often until its batch is full.
+        enough = tuning.CHECK_EVERY if self._settled else tuning.ONLINE_BATCH
+        if certain or (self.usable and state.fitted >= enough):
             recent = max(tuning.BASELINE_STEPS, tuning.BASELINE_VALUES // self.library.states)
-            state.baseline = self._prediction_error(state.batch[-recent:]).max(axis=1)
+            errors = self._prediction_error(self._retimed(max(state.fitted - recent, 0)))
+            state.baseline = errors.max(axis=1)
+
+    def _confirms_change(self, posterior: Posterior, theta: Array, new: int) -> bool:
+        """Whether the last model that contradicted the past beat ours on the `new` transitions.
+
+        If not, this one is the next candidate. A glitch, or a batch that straddles the change, can
+        contradict the past too, but it doesn't predict what comes after it.
+        """
+        state, last = self._state, self._state.candidate
+        state.candidate = [posterior.predictive_mean, theta]
+        if last is None:
+            return False
+        if self._squared_error(new, last) < self._squared_error(new):
+            return True
+        state.earlier += [each.u for each in state.batch[:new]]
+        del state.batch[:new]
+        state.current, state.fitted, state.checked = self._empty, len(state.batch), len(state.batch)
+        self._publish()
+        return False
+
+    def _predicts_worse(self, posterior: Posterior, theta: Array) -> bool:
+        """Whether a model that differs much from a usable one predicts the batch clearly worse."""
+        old, new = self.posterior.predictive_mean, posterior.predictive_mean
+        alike = (np.abs(new - old) <= tuning.DIFFERENT * np.abs(old))[old != 0].all()
+        if alike or not self.usable or self._state.theta is None:
+            return False
+        return self._squared_error(0, [new, theta]) > tuning.WORSE * self._squared_error(0)
+
+    def _squared_error(self, first: int, model: list[Array] | None = None) -> float:
+        batch = self._retimed(first).without_jumps(self.library.space)
+        return float((self._prediction_error(batch, model)[0, :, :2] ** 2).sum())
 
     def _is_certain(self) -> bool:
         """Whether each std_j‖F_j‖ is below `CERTAIN` times the largest |μ_j|‖F_j‖."""
@@ -263,12 +323,14 @@ class WeakFormIdentifier:
         errors = self.posterior.std[free] * scales
         return bool(scales.all() and errors.max() < tuning.CERTAIN * largest)
 
-    def _publish(self) -> None:
+    def _publish(self, posterior: Posterior | None = None) -> None:
         """Derive the posterior from the state. It is settled if each of its terms is supported."""
         summary, free = self._state.past + self._state.current, self._equation.free
-        self.posterior, self._scales = self._selection.posterior(summary), summary.scales
+        self.posterior = posterior or self._selection.posterior(summary, online=True)
+        self._scales = summary.scales
         mean, std, gains = self.posterior.mean, self.posterior.std, self.library.input_terms
-        actuated = self._equation.model.fixed is not None or not gains or mean[gains].any()
+        decided = self._selection.has_sign(self.posterior)[gains]
+        actuated = self._equation.model.fixed is not None or not gains or decided.any()
         learnt = mean[free].any() or not len(free)
         self.usable: bool = bool(learnt and actuated and self._selection.well_posed(self.posterior))
         self._settled = self.usable and bool((abs(mean) >= tuning.SUPPORT * std)[mean != 0].all())

@@ -9,12 +9,13 @@ from scipy.linalg import lapack
 from ..checks import Array
 from ..errors import InputError
 from ..models import Library
+from ..models.model import generic_state
 from . import tuning
 from .equation import dissipation
 from .posterior import Posterior, Prior, read_prior, unknown, with_known
 from .regression import precision_root, triangle
 from .tuning import SUPPORT
-from .weak_form import Summary
+from .weak_form import TINY, Summary
 
 
 class Selection:
@@ -38,6 +39,7 @@ class Selection:
         self._orders = orders = np.append(0, self._dissipation[self._free])
         self._known_dissipation = (self._dissipation * library.vector({})).any()
         self._leading = np.sign(orders) * (abs(orders) == abs(self._dissipation).max())
+        self._damping = np.append(0, [_damping_sign(library, j) for j in self._free])
         # Of two terms that the data can't tell apart, keep the one that control depends on.
         self._favoured = (orders != 0) | np.isin([-1, *self._free], library.input_terms)
 
@@ -47,22 +49,36 @@ class Selection:
         self._prior_std = np.full(len(orders), np.inf)  # of the terms that it has in its equation
         self._prior_std[where + 1] = np.where(mean, np.sqrt(covariance.diagonal()), np.inf)
 
-    def posterior(self, summary: Summary, skipped: int = 0) -> Posterior:
+    def posterior(self, summary: Summary, skipped: int = 0, *, online: bool = False) -> Posterior:
         """Return the posterior whose mean m_J is the best short equation.
 
         Leaving terms out sharpens the mean, but it may be a mistake. So the covariance doesn't
         shrink: it is Σ + (m_J − m)(m_J − m)ᵀ, the mean square error under the whole posterior.
+
+        A controller has to act before the data have decided every term. So `online`, no term is
+        expected to be far larger than the equation's, and `predictive_mean` gains each term that
+        is likely, unless it would amplify.
         """
-        whole = summary.belief()
-        m, root = whole.mean, whole.root
-        best = self._search(whole.factor, m, np.linalg.norm(root, axis=1))
-        mean = self._with_diffusion(best, np.append(0, summary.scales[:-1]))[1:]
-        root = np.column_stack([root[1:], mean - m[1:]])
+        whole, scales = summary.belief(), np.append(0, summary.scales[:-1])
+        best = self._search(whole.factor, whole.mean, whole.std)
+        mean = predictive = self._with_diffusion(best, scales)[1:]
+        if online and (largest := np.abs(best.mean * scales)[best.chosen].max(initial=0)):
+            whole = summary.belief(largest=tuning.TERM_SPREAD * largest)
+            least = tuning.LEAST_TERM * largest / (best.std * scales + TINY)  # in deviations
+            penalty = np.where(best.chosen, -np.inf, np.clip(least, tuning.LIKELY, SUPPORT) ** 2)
+            signs = np.where(self._signs, self._signs, self._damping * ~best.chosen)
+            if (likely := stepwise(best, penalty, signs, self._favoured)) is not best:
+                predictive = self._with_diffusion(likely, scales)[1:]
+        root = np.column_stack([whole.root[1:], mean - whole.mean[1:]])
         library, present = self._library, self._free[best.chosen[1:]].tolist()
         active = [n for j, n in enumerate(library.names) if j in present or library.known.get(n)]
         _, change, _, beyond_noise = summary.squares
         details = {"unexplained": float(np.sqrt(beyond_noise / (change or 1))), "skipped": skipped}
-        return with_known(library, mean, root @ root.T, active=active, **details)
+        whole_mean = library.vector({})
+        whole_mean[self._free] = predictive
+        return with_known(
+            library, mean, root @ root.T, active=active, predictive_mean=whole_mean, **details
+        )
 
     def after_change(self, posterior: Posterior) -> Summary:
         """Return what is left of a posterior when the plant has changed: its rough sizes."""
@@ -71,9 +87,15 @@ class Selection:
         root = np.diag(1 / (tuning.AFTER_CHANGE * mean[where]))
         return Summary.of_prior(len(mean), where, mean[where], root)
 
+    def has_sign(self, posterior: Posterior) -> Array:
+        """Return for which of the p terms the mean's sign is clear, or comes from the user."""
+        std = posterior.std.copy()
+        std[self._free] *= ((self._signs == 0) & (self._prior_std == np.inf))[1:]
+        return np.abs(posterior.predictive_mean) > tuning.CLEAR_SIGN * std
+
     def well_posed(self, posterior: Posterior) -> bool:
         """Whether the highest even derivative in the equation, if there is one, dissipates."""
-        orders = self._dissipation * np.sign(posterior.mean)
+        orders = self._dissipation * np.sign(posterior.predictive_mean)
         return bool(orders.min() > -orders.max() or not orders.any())
 
     def _search(self, factor: Array, mean: Array, std: Array) -> "Subset":
@@ -105,6 +127,15 @@ class Selection:
         factor = best.factor.copy()
         factor[:, -1] -= factor[:, :-1] @ (mean * added)
         return np.where(best.chosen, Subset(factor, best.chosen).mean, mean)
+
+
+def _damping_sign(library: Library, j: int) -> float:
+    """Return the sign of the coefficient with which a term damps, or 0 if neither clearly does."""
+    term = library.terms[j]
+    if term.degree is not None or not library.listed:
+        return term.dissipation or -((term.degree or 0) % 2) * (not term.order)
+    A = library.model(np.eye(1, len(library), j)[0]).matrices(generic_state(library.states))[0]
+    return -np.sign(A.diagonal().min()) - np.sign(A.diagonal().max())
 
 
 class Subset:

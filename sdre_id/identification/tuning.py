@@ -26,7 +26,9 @@ NUISANCE_MEAN = 1.0, 0.9  # of b and c: a plant is most likely accurate in time,
 # The variance of a row
 ROUNDING = 1e-9  # no row is trusted beyond this part of its field's size
 LEAST_LEVEL = 1e-6  # a field's size counts as at least this part of the whole state's
-SPARE_ROWS, LEAST_DOF = 0.4, 0.25  # rows to spare for a residual to count; least degrees of freedom
+LEAST_DOF = 1.0  # least degrees of freedom of a residual
+GUESSED_NOISE, GUESSED_ERROR = 0.015, 0.03  # guessed error, as parts of a field and of its change
+FEW_VALUES = 16  # up to which the noise is estimated by their mean, as a median is too rough
 PROBES, PROBED_FRAMES = 24, 6  # random perturbations that trace the noise, and frames they are on
 IN_PHASE = 0.15  # correlation from which a term's response to noise counts as in phase with it
 CHANCE = 3.0  # a local mean square may reach so many times the noise's variance by chance
@@ -63,12 +65,22 @@ REST_RESIDUAL = 9.0  # at rest, a contradiction needs so many times the past's m
 
 # Selection
 SUPPORT = 3.0  # standard deviations by which an estimate must differ from zero
+LIKELY = 1.0  # and from which a controller's model has the term, although the equation doesn't
+LEAST_TERM = 1e-3  # unless it is smaller than this part of the largest
+CLEAR_SIGN = 2.0  # deviations from which a controller trusts the sign of an input's gain
+TERM_SPREAD = 3.0  # the prior deviation of any term's size, over the largest in the equation
 IMPLICITNESS_PENALTY = 4.0  # in χ²; implicit Euler plants are common, so a needs less support
 FAVOURED_DROP, FAVOURED_ADD = 0.5, 1.1  # factors on the gain of dropping or adding a favoured term
 PRIOR_KEPT = 0.5  # a term of the prior stays while its std is above this part of the prior's
 OPEN_DIFFUSION = 0.01  # diffusion is undecided if its std passes this part of the largest term
 AFTER_CHANGE = 0.3  # relative std with which a coefficient is still believed after a change
 CONFOUNDED, UNEXPLAINED = 0.7, 0.05  # correlation, and part of x', from which the printout warns
+
+# Delay and lag
+LONGEST_DELAY, LAGS = 4, (0.25, 0.4, 0.5, 0.6, 0.7, 0.8, 0.87, 0.93)  # the timings that are tried
+EARLIER_INPUTS, LEAK = 64, 0.7  # inputs kept from before a batch; what a sum keeps in each step
+TIMING_RATIO, TIMING_EVIDENCE = 2.0, 8.0  # least fall of the residual, and its log times spare rows
+TIMING_SPARE, TIMING_FLOOR = 2, 0.01  # least spare rows; the part of the change that any may leave
 
 # The schedule
 ONLINE_BATCH, OFFLINE_BATCH = 64, 256  # most transitions in one fit
@@ -78,9 +90,12 @@ CHECK_EVERY = 4  # transitions whose predictions are checked together; twice as 
 BASELINE_STEPS, BASELINE_VALUES = 5, 16  # least transitions, and values, behind a baseline
 MISS, MISS_FLOOR = 3.5, 3e-4  # a miss exceeds so many baselines, plus this part of the change
 STATE_SHARE = 1e-2  # the part of the state that is added to its change, which may vanish
+DIFFERENT, WORSE = 0.5, 1.5  # relative change, and ratio of squared errors, that keep the old model
+CANDIDATE_LIFE = 16  # uninformative transitions after which a contradiction is forgotten
 CERTAIN = 1e-5  # learning rests when no term is less certain than this part of the largest
 NEGLIGIBLE_STATE = 1e-7  # nothing is learnt from a state below this part of the largest so far
-OUTLIER_RATIO = 100.0  # nor from a jump to or from so many times that size, and the other end's
+JUMP_RATIO, JUMP_SHARE = 3.5, 0.25  # nor from a jump: so many changes nearby, and part of the field
+JUMP_REACH = 4  # transitions on either side that count as nearby
 
 # Recordings
 SPIKE, USUAL_QUANTILE = 5.0, 0.8  # a spike stands out by so many usual steps; what usual means

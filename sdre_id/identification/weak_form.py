@@ -12,11 +12,15 @@ from .regression import BayesianRegression, triangle
 TINY = 1e-150  # keeps a denominator from zero, also when it is squared
 
 
-def prior_std(scales: Array) -> Array:
-    """Return the default prior's deviations of (a, μ), shape (q + 1,), given `Summary.scales`."""
+def prior_std(scales: Array, largest: float = np.inf) -> Array:
+    """Return the default prior's deviations of (a, μ), shape (q + 1,), given `Summary.scales`.
+
+    They allow each term `PRIOR_CHANGE` times the size of x/Δt, or the `largest` size if less.
+    """
     std = np.full(len(scales), tuning.UNSEEN_STD)
     std[0], terms, speed = tuning.IMPLICITNESS_STD, scales[:-1], scales[-1]
-    np.divide(tuning.PRIOR_CHANGE * speed, terms, out=std[1:], where=terms * speed > 0)
+    size = min(tuning.PRIOR_CHANGE * speed, largest)
+    np.divide(size, terms, out=std[1:], where=terms * speed > 0)
     return std
 
 
@@ -52,13 +56,18 @@ class Summary:
         """Whether data are part of it, and not only a prior."""
         return bool(self.scales.any())
 
+    @property
+    def misfit(self) -> float:
+        """The residual's sum of squares over that of the change in x, and 1 without data."""
+        return float(self.squares[2] / self.squares[1]) if self.squares[1] else 1.0
+
     def __add__(self, other: "Summary") -> "Summary":
         rows, scales = triangle(self.rows, other.rows), np.maximum(self.scales, other.scales)
         return Summary(rows, scales, self.squares + other.squares)
 
-    def belief(self, scales: Array | float = 0.0) -> BayesianRegression:
+    def belief(self, scales: Array | float = 0.0, largest: float = np.inf) -> BayesianRegression:
         """Return the posterior of (a, μ), under the default prior for its own or larger scales."""
-        std = prior_std(np.maximum(self.scales, scales))
+        std = prior_std(np.maximum(self.scales, scales), largest)
         return BayesianRegression.from_rows(0.0, std, self.rows)
 
     def contradicts(self, other: "Summary") -> bool:
@@ -122,9 +131,24 @@ class WeakForm:
         energy = space.sum((self.sums[TRAPEZOID, 1 + equation.free, time.widths[-1]] ** 2).sum(1))
         self._learnt, energy = energy.any(axis=0), energy[:, -fields:]
         used = (energy / (energy.sum(axis=1, keepdims=True) + TINY**2)).sum(axis=0) + 1 / fields
-        self.inflation = (count / np.maximum(count - used - 1, tuning.LEAST_DOF))[space.field]
-        error = self.level * np.where(count - used > tuning.SPARE_ROWS, tuning.ROUNDING, 1)
-        self.floor = error[space.field] ** 2
+        self._spare = (count - used)[space.field]
+        self.inflation = count[space.field] / np.maximum(self._spare - 1, tuning.LEAST_DOF)
+        # Many fields, each weighted by a few residuals of its own, can agree on an error by chance.
+        self.inflation *= 1 + max(fields - len(self.scales), 0) / np.maximum(self._spare, 1)
+        self.floor = (tuning.ROUNDING * self.level[space.field]) ** 2
+
+    def unseen(self, variance: Array | float) -> Array | float:
+        """Return the variance, (K,), that may hide behind an estimate s² from ν < 2 spare rows.
+
+        If any σ up to a guess g is as likely as twice or half of it, the mean of σ² is about
+        s^ν g^(2−ν). The guess is a part of the field's size plus a part of its change in one step.
+        """
+        if self._spare.min() >= 2:
+            return 0.0
+        space, nu = self.equation.library.space, self._spare.clip(0, 2)
+        change = np.sqrt(space.mean(np.diff(self.batch.frames, axis=0) ** 2).mean(axis=0))
+        guess = tuning.GUESSED_NOISE * self.level + tuning.GUESSED_ERROR * change
+        return (nu < 2) * variance ** (nu / 2) * guess[self.in_space.field] ** (2 - nu)
 
     def widest(self) -> Array:
         """Return the `sums` of the widest rows, about `WIDE_ROWS` for each coefficient."""

@@ -68,8 +68,11 @@ class NoiseResponse:
         rows = (time @ self._time @ time.T).reshape(-1, 4) @ in_space
         windows = self._form.in_space
         residual = self._form.residual(combination, windows.widths[-1])
-        median = windows.median(residual**2 / single[windows.widths[-1]])
-        return median / MEDIAN_OF_SQUARES, residual, single, rows
+        squares = residual**2 / single[windows.widths[-1]]
+        if len(squares) * windows.counts[-1].max() <= tuning.FEW_VALUES:
+            mean = np.bincount(windows.field[windows.widths[-1]], squares.mean(axis=0))
+            return mean / windows.counts[-1], residual, single, rows
+        return windows.median(squares) / MEDIAN_OF_SQUARES, residual, single, rows
 
     def gram(self, combination: Combination, weights: Array) -> Array:
         """Return the noise's part of Σ w [X r]ᵀ[X r] in each band, (bands, P + 1, P + 1).
@@ -128,13 +131,14 @@ def weigh(form: WeakForm, noise: NoiseResponse, theta: Array) -> WeightedRows:
 
     sensor, residual, single, gain = noise.estimate(combination)
     sensor, share = sensor[space.field], _process_share(residual, space.counts[-1])[space.field]
-    process, sensor = share * sensor * single, (1 - share) * sensor
+    unseen = form.unseen(sensor * single)
+    process, sensor = share * sensor * single + unseen, (1 - share) * sensor
     expected = gain * sensor + process
     unexplained = max((X[-1][form.broad] ** 2 - tuning.CHANCE * expected[form.broad]).sum(), 0.0)
 
     # The fit can hide a smooth error in the coefficients, so the corrections count as well.
     corrections = (theta[0] * X[0]) ** 2 + (theta[1] * X[1]) ** 2
-    local = time.neighbours @ (X[-1] ** 2 + tuning.NEXT_ORDER**2 * corrections)
+    local = time.neighbours @ (X[-1] ** 2 + tuning.NEXT_ORDER**2 * corrections / form.inflation)
     excess = np.maximum((space.neighbours @ local.T).T - tuning.CHANCE * expected, 0)
     excess += tuning.BAND_FLOOR * space.average(time.average(excess.T).T)
 

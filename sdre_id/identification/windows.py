@@ -91,7 +91,9 @@ def _on_grid(field: Field, reach_ends: bool) -> list[Matrix]:
             radius = max((n + 1) * tuning.SPACE_RADIUS / 2**level, 1)
             margin = 0 if reach_ends and level == count - 1 else radius - 1
             factors.append(bumps(n, radius, tuning.SPACE_POWER, margin, periodic=axis.periodic))
-        matrices.append(sparse.csr_array(sparse.kron(*factors)) if factors[1:] else factors[0])
+        if factors[1:]:
+            factors = [sparse.kron(*map(sparse.csr_array, factors), format="csr")]
+        matrices.append(factors[0])
     return matrices
 
 
@@ -146,7 +148,7 @@ def _block_diagonal(blocks: list[Matrix]) -> Matrix:
     if len(blocks) == 1:
         return blocks[0]
     if any(map(sparse.issparse, blocks)):
-        return sparse.csr_array(sparse.block_diag(blocks))
+        return sparse.block_diag([*map(sparse.csr_array, blocks)], format="csr")
     return linalg.block_diag(*blocks)
 
 

@@ -234,3 +234,16 @@ def test_the_remedy_for_a_slow_channel_gives_the_coefficients(pendulum, tools):
         identify(pendulum.library, states, dt=0.02, inputs=inputs)
     posterior = identify(pendulum.library, states[::5], dt=0.1, inputs=inputs[::5])
     assert posterior["gravity"] == pytest.approx(9.81, rel=0.01)
+
+
+@pytest.mark.parametrize("start", [0, 1000])
+def test_times_in_place_of_steps_are_refused(wave, start):
+    with pytest.raises(InputError, match=r"np\.diff\(times\)"):
+        fit(wave, wave.real, dt=start + wave.dt * np.arange(1, 41))
+
+
+@pytest.mark.parametrize("steps", [np.linspace(0.02, 0.4, 20), np.geomspace(0.01, 0.5, 20)])
+def test_steps_may_grow(steps):
+    states = np.exp(-0.7 * np.append(0, steps.cumsum()))
+    posterior = identify(Library([Term("decay", A=[[-1]])], states=1), states, dt=steps)
+    assert posterior["decay"] == pytest.approx(0.7, rel=1e-3)

@@ -1,16 +1,15 @@
 """What the identifiers do over the course of a run."""
 
 import pickle
-from itertools import groupby
-from types import SimpleNamespace
+from itertools import groupby, pairwise
 
 import numpy as np
 import pytest
 
-from sdre_id import OnlineRLController, storage
+from sdre_id import storage
 from sdre_id.errors import InputError
-from sdre_id.identification import Posterior, PublishedIdentifier, WeakFormIdentifier, identify
-from sdre_id.models import Grid, Library, Term
+from sdre_id.identification import PublishedIdentifier, WeakFormIdentifier, identify
+from sdre_id.models import Library, Term
 
 
 def noisy(wave, seed=0):
@@ -87,13 +86,59 @@ def test_reset_repeats_a_run_and_the_callers_arrays_are_not_kept(wave, tools):
         first.mean[0] = 1
 
 
-def test_a_glitch_is_left_out_and_recorded(wave, tools):
+@pytest.mark.parametrize("first", [1, 5, 30])
+@pytest.mark.parametrize(("length", "error"), [(1, -9999), (3, 2)])
+def test_a_glitch_that_nothing_screened_is_left_out(wave, tools, first, length, error):
     states = noisy(wave)
-    states[5, 7] = -9999
+    states[first : first + length, 7] += error
     identifier = WeakFormIdentifier(wave.library, wave.B)
-    events = tools.stream(identifier, states, wave.inputs, wave.dt)
-    assert [step for step, _ in events] == [4, 5]
+    assert not tools.stream(identifier, states, wave.inputs, wave.dt)
     np.testing.assert_allclose(identifier.posterior.mean, wave.truth, rtol=0.1)
+
+
+def test_a_contradiction_that_predicts_nothing_replaces_nothing(wave, tools):
+    identifier = tools.learnt(wave.library, wave.B, wave.exact, wave.inputs[:8], wave.dt)
+    other = wave.library.model(2 * wave.truth, wave.B)
+    burst = tools.run(other, wave.exact[8], wave.inputs[8:10], wave.dt, implicit=True)
+    later = tools.run(
+        wave.library.model(wave.truth, wave.B), burst[-1], wave.inputs[10:], wave.dt, True
+    )
+    for k, x in enumerate(states := np.vstack([burst, later[1:]])[:-1]):
+        x_next = states[k + 1] if k + 1 < len(states) else later[-1]
+        identifier.update(x, wave.inputs[8 + k], x_next, wave.dt)
+        np.testing.assert_allclose(identifier.posterior.mean, wave.truth, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("delay", "lag"), [(0, 0), (1, 0), (3, 0), (0, 0.5), (0, 0.7)])
+def test_a_late_input_or_a_lagging_sensor_is_named_and_allowed_for(pendulum, tools, delay, lag):
+    inputs = pendulum.inputs[:15].repeat(4, axis=0)
+    acting = np.vstack([np.zeros((delay, 1)), inputs])[:60]
+    states = tools.run(pendulum.model, [0.8, 0], acting, 0.02)
+    for k in range(1, len(states)):
+        states[k] = lag * states[k - 1] + (1 - lag) * states[k]
+    states += 1e-3 * np.random.default_rng(0).normal(size=states.shape)
+    identifier = WeakFormIdentifier(pendulum.library)
+    events = [text for _, text in tools.stream(identifier, states, inputs, 0.02)]
+    if delay or lag:
+        assert (f"delay={delay}" if delay else f"about {lag / (1 - lag):.1f} samples") in events[-1]
+    else:
+        assert not events
+    np.testing.assert_allclose(identifier.posterior.mean, pendulum.model.coefficients, atol=0.08)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_likely_term_is_in_the_model_if_it_damps_but_never_in_the_equation(sign):
+    library = Library([Term("spring", A=[[0, 1], [-1, 0]]), Term("loss", A=-np.eye(2))], states=2)
+    t, found = 0.1 * np.arange(33), []
+    clean = np.exp(-0.009 * sign * t)[:, None] * np.c_[np.sin(t), np.cos(t)]
+    for seed in range(6):
+        states = clean + 0.01 * np.random.default_rng(seed).normal(size=clean.shape)
+        identifier = WeakFormIdentifier(library)
+        for x, x_next in pairwise(states):
+            identifier.update(x, np.zeros(0), x_next, 0.1)
+        assert identifier.posterior.active == ("spring",) and identifier.posterior["loss"] == 0
+        found.append(identifier.posterior.model().coefficients[1])
+    assert min(found) >= 0 and (np.median(found) > 0) == (sign > 0)
 
 
 def test_a_term_that_raises_leaves_the_identifier_usable():
@@ -156,29 +201,6 @@ def test_bad_options(wave, options, words):
         WeakFormIdentifier(wave.library, wave.B, **options)
 
 
-def test_a_noisy_first_model_is_tentative_until_the_data_settle_it(wave, tools):
-    first, later = (
-        tools.learnt(wave.library, wave.B, noisy(wave), wave.inputs[:T], wave.dt) for T in (1, 8)
-    )
-    assert first.tentative and not later.tentative
-
-
-@pytest.mark.parametrize("tentative", [True, False])
-def test_a_tentative_model_is_not_followed_into_a_bold_input(tentative):
-    library = Library(["y_xx", "y"], grid=Grid((0, 4), points=41, boundary="neumann"))
-    nodes = library.grid.nodes
-    # The inputs all but miss the third of this model's three unstable modes.
-    B = np.column_stack([np.abs(nodes - 1) < 0.51, np.exp(-4 * (nodes - 3) ** 2)])
-    guess = Posterior(library, [0.18, 0.51], np.eye(2))
-    identifier = SimpleNamespace(posterior=guess, usable=False, tentative=tentative, events=[])
-    identifier.reset = identifier.interrupt = lambda: None
-    identifier.update = lambda *transition: setattr(identifier, "usable", True)
-    controller = OnlineRLController(library, B, R=0.01, dt=0.02, identifier=identifier)
-    x = 0.5 + 0.4 * np.cos(np.pi * nodes / 2)
-    first, second = controller.step(x), controller.step(0.9 * x)
-    assert (np.linalg.norm(second) < 2 * np.linalg.norm(first)) == tentative
-
-
 @pytest.mark.parametrize("kind", [WeakFormIdentifier, PublishedIdentifier])
 def test_a_step_may_be_a_duration(wave, tools, kind):
     first, second = kind(wave.library, wave.B), kind(wave.library, wave.B)
@@ -228,7 +250,7 @@ def test_a_state_of_version_1_continues(wave, tools, exact, step):
     old["progress"] |= {"usual": new["baseline"], "eager": step != 5, "certain": exact}
     second = WeakFormIdentifier(wave.library, wave.B)
     second.restore(old)
-    np.testing.assert_equal(second.state(), new)
+    np.testing.assert_equal(second.state(), new | {"earlier": []})
     for identifier in first, second:
         tools.stream(identifier, states[step:], wave.inputs[step:], wave.dt)
     assert np.array_equal(first.posterior.covariance, second.posterior.covariance)

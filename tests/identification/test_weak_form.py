@@ -36,7 +36,7 @@ def test_the_rule_is_exact_for_parabolas_with_kinks_on_uneven_steps(steps):
 
 def test_one_exact_step_gives_every_coefficient(wave, tools):
     identifier = tools.learnt(wave.library, wave.B, wave.exact, wave.inputs[:1], wave.dt)
-    assert identifier.usable and not identifier.tentative
+    assert identifier.usable
     np.testing.assert_allclose(identifier.posterior.mean, wave.truth, atol=1e-6)
 
 
