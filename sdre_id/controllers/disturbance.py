@@ -171,7 +171,7 @@ class Disturbance(Part):
                 state.miss, state.share = None, 1.0
             state.level, state.bound = level, size
             record.events.append(ESTIMATED)
-        if size > 2 * chance:  # its sign is beyond doubt
+        if size > max(2 * chance, tuning.RINGING * state.bound):  # its sign is clear, and matters
             if state.miss is not None and (window.weights * miss) @ state.miss < 0:
                 state.share = max(tuning.SHARE_AFTER_OVERSHOOT * state.share, tuning.LEAST_SHARE)
             state.miss = miss

@@ -97,9 +97,10 @@ FOLLOWING = 0.95
 """After an estimate, d follows the plant while the misses stay below the first one times this
 factor for each block. That is quicker than waiting for rest, and stops if the loop oscillates."""
 
-SHARE_AFTER_OVERSHOOT, LEAST_SHARE = 0.6, 0.25
+SHARE_AFTER_OVERSHOOT, LEAST_SHARE, RINGING = 0.6, 0.25, 0.1
 """Following all of the residual rings if the plant has a lag that the model lacks. So each change
-of the miss's sign multiplies the share by the first number, down to the second."""
+of the miss's sign multiplies the share by the first number, down to the second. Misses below the
+third times their bound don't count."""
 
 SCATTER = 0.1
 """Scatter up to this share of the largest state or error so far is taken as a sensor's noise."""
