@@ -10,7 +10,7 @@ import numpy as np
 
 from ..checks import Array
 from ..linalg import solve_closed_loop
-from ..models import Model
+from ..models import LibraryModel, Model, zeros
 from . import tuning
 from .clock import Sample
 from .design import FrozenProblem
@@ -79,7 +79,7 @@ class Disturbance(Part):
     def added_to(self, belief: Belief) -> Belief:
         """Return the belief with d in its model."""
         anchor, model = self.state.anchor, self._model
-        if anchor is None or not belief.usable:
+        if anchor is None:
             return belief
         if model is None or model.nominal is not belief.model or model.anchor is not anchor:
             self._model = model = Disturbed(belief.model, anchor)
@@ -123,6 +123,9 @@ class Disturbance(Part):
         persists = max(distance, norm(error)) > max(norm(window.change), floor)
         if window.time <= 0 or not (level == state.level or (persists and window.drift < math.inf)):
             return
+        if not problem.belief.usable:  # the law takes the plant for x' = B (u − u_s)
+            B = cast(LibraryModel, problem.belief.model).guessed_B(x, problem.dt)
+            problem = replace(problem, A=zeros(len(x)), B=B)
         M = partial(solve_closed_loop, problem.A, problem.B, K, dt=window.duration)
         noise = np.maximum(window.noise, Window(state.levels[0], window.weights).noise)
         if not state.away and max(window.drift, norm(M(error))) <= tuning.STAYS * distance:
@@ -130,7 +133,7 @@ class Disturbance(Part):
             sizes = np.abs(offset) * (window.weights > 0)
             if (sizes > doubt).any() and distance > tuning.REPORTED_MISS * state.farthest:
                 state.away = float(sizes.max())
-        if problem.belief.usable and self._is_a_plant(window, norm(noise)):
+        if self._is_a_plant(window, norm(noise)):
             self._estimate(level, window, M, floor, problem, record)
 
     def _is_a_plant(self, window: Window, noise: float) -> bool:
@@ -156,7 +159,10 @@ class Disturbance(Part):
         state, rate, limits = self.state, window.change / window.time, problem.limits
         if limits and ((window.inputs <= limits[0]) | (window.inputs >= limits[1])).all():
             return  # no estimate could add to the inputs, and it would outlast the overload
-        expected = problem.belief.model.f(window.x, window.u)
+        if usable := problem.belief.usable:
+            expected = problem.belief.model.f(window.x, window.u)
+        else:
+            expected = problem.B @ (window.u - problem.steady.u)
         miss = M(window.duration * (rate - expected))
         size, unsettled = window.norm(miss), window.norm(M(miss))
         chance = max(window.chance(unsettled / size) if size else 0, floor)
@@ -175,5 +181,6 @@ class Disturbance(Part):
             if state.miss is not None and (window.weights * miss) @ state.miss < 0:
                 state.share = max(tuning.SHARE_AFTER_OVERSHOOT * state.share, tuning.LEAST_SHARE)
             state.miss = miss
-        anchor = Anchor(window.x, window.u, expected + state.share * (rate - expected))
+        rate = expected + state.share * (rate - expected) if usable else rate
+        anchor = Anchor(window.x, window.u, rate)
         state.anchor = self.observer.adopt(anchor) if self.observer else anchor

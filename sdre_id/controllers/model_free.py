@@ -41,7 +41,7 @@ def model_free_law(problem: FrozenProblem) -> Law:
         u = -K @ solve_closed_loop(zeros(len(x)), B, K, error, dt)
     signal = excitation(model, error, u, B, Q, R, dt)
     # Limits such as 293 K to 393 K would swallow an input that is counted from zero.
-    idle = 0.0 if problem.limits is None else np.clip(0.0, *problem.limits)
+    idle = problem.steady.u if problem.limits is None else problem.steady.u.clip(*problem.limits)
     return Law(idle + u, K, event=NO_MODEL.format(which), dither=signal, planned=False)
 
 

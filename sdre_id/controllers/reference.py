@@ -82,11 +82,11 @@ class SetPoint(Part):
         return state.steady
 
     def _without_model(self, model: Model) -> SteadyState | None:
-        return (
-            None
-            if self.state.target is None
-            else SteadyState(self.state.target, np.zeros(model.inputs))
-        )
+        """Return the target, with the input at which the plant last rested if there is one."""
+        target = self.state.target
+        if isinstance(model, Disturbed):
+            return SteadyState(0 * model.anchor.x if target is None else target, model.anchor.u)
+        return None if target is None else SteadyState(target, np.zeros(model.inputs))
 
     def _solve(self, model: Model, x: Array) -> None:
         """Find the steady state of this model. x is the present state."""

@@ -15,9 +15,11 @@ from sdre_id import (
     SDREController,
     SDREObserver,
     Source,
+    Term,
     problems,
     simulate,
 )
+from sdre_id.controllers import Belief, Estimator
 from sdre_id.controllers.disturbance import AWAY, ESTIMATED
 from sdre_id.controllers.disturbed import Anchor, Disturbed
 from sdre_id.controllers.windows import ROWS, extend
@@ -200,3 +202,13 @@ def test_each_level_holds_the_means_of_the_latest_samples():
     assert full == [0, 1, 2, 3]
     for j in full:
         np.testing.assert_allclose(levels[j], samples.reshape(-1, 2**j, 3).mean(axis=1)[-ROWS:])
+
+
+def test_there_is_no_offset_without_a_usable_model():
+    class Undecided(Estimator):
+        def update(self, sample, record):
+            return Belief(self.model, self.read(sample), usable=False)
+
+    nothing = Library([Term("loss", A=1)], states=1).model([0], 1)
+    controller = SDREController(Undecided(nothing), R=0.1, dt=0.2, target=2)
+    assert run(controller, -1, 1, [0], 300)[0][-1] == pytest.approx(2, abs=1e-4)
