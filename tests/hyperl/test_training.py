@@ -153,8 +153,8 @@ def test_table_averages_the_phases_over_seeds():
 
 def test_shipped_kuramoto_sivashinsky_policy():
     policy = pretrained("kuramoto_sivashinsky")
-    returns = evaluate(policy, "kuramoto_sivashinsky", np.linspace(-0.25, 0.25, 12)).returns
-    assert returns.mean() > -80
+    returns = evaluate(policy, "kuramoto_sivashinsky", np.linspace(-0.24, 0.24, 40)).returns
+    assert returns.mean() > -60
     problem = problems.kuramoto_sivashinsky(mu=0.13)
     assert simulate(problem, policy.controller(0.13)).cost / problem.dt < 80
     with pytest.raises(SdreIdError, match="trained on"):
