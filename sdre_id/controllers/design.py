@@ -1,7 +1,6 @@
 """From the model, frozen at the present state, to a linear feedback law."""
 
 import contextlib
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -119,18 +118,28 @@ class SDREDesign:
             e = solve_closed_loop(problem.A, problem.B, K, e, problem.dt)
         return -K.dot(e) if problem.goal is None else problem.goal.u - K.dot(e)
 
-    def schedule(self, problem: FrozenProblem, K: Array) -> Callable[[Array], Array]:
-        """Return the `held_gain` as a function of x, for a rollout from where the gain is K."""
-        solver, model = GainSolver(), problem.belief.model
 
-        def gain(x: Array) -> Array:
-            nonlocal K
-            A, B = self.freeze(Belief(model, x), problem.goal)
-            with contextlib.suppress(RiccatiError):
-                K = solver.solve(A, B, problem.Q, problem.R).K
-            return held_gain(A, B, K, problem.dt)
+class GainSchedule:
+    """The `held_gain` of a design as a function of x, for a rollout that starts with the gain K.
 
-        return gain
+    Attributes:
+        strongest: The largest ‖K‖ so far.
+    """
+
+    def __init__(self, design: SDREDesign, problem: FrozenProblem, K: Array) -> None:
+        self._design, self._problem, self._K, self._solver = design, problem, K, GainSolver()
+        self._last, self.strongest = K, float(np.linalg.norm(K))
+
+    def __call__(self, x: Array) -> Array:
+        problem = self._problem
+        if x is problem.belief.x:
+            self._last = self._K
+            return held_gain(problem.A, problem.B, self._K, problem.dt)
+        A, B = self._design.freeze(Belief(problem.belief.model, x), problem.goal)
+        with contextlib.suppress(RiccatiError):
+            self._last = self._solver.solve(A, B, problem.Q, problem.R).K
+        self.strongest = max(self.strongest, float(np.linalg.norm(self._last)))
+        return held_gain(A, B, self._last, problem.dt)
 
 
 @dataclass

@@ -3,11 +3,10 @@
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from ..checks import Array
+from ..checks import Array, Matrix
 from ..identification import Posterior
 from ..optimal import Rollout, growth_rate
 from . import tuning
@@ -24,7 +23,7 @@ DOUBLINGS = 40
 
 
 @np.errstate(all="ignore")  # a law that overflows has an infinite cost, and loses
-def review(own: Rival | None, schedule: Any, problem: FrozenProblem) -> tuple[Rival, str] | None:
+def review(own: Rival | None, problem: FrozenProblem, waited: int) -> tuple[Rival, str] | None:
     """Return None if the design's `own` law is sound, and otherwise a better one and the reason.
 
     The law, or whichever has replaced it, must pass three tests:
@@ -33,19 +32,21 @@ def review(own: Rival | None, schedule: Any, problem: FrozenProblem) -> tuple[Ri
        dense matrices, so a large system goes straight on.
     2. On the nonlinear model, it costs little more than any rival that asks for less.
     3. If it is strong, it also pays on models that are drawn from the posterior.
+
+    `waited` is the number of samples for which the design's law has been overruled.
     """
     law, reason, rivals = own, "" if own else NO_GAIN, Rivals(problem)
     if (sampled := rivals.sampled()) and not (own and _suits_sampling(own.K, sampled.P, rivals)):
-        law, reason, schedule = sampled, reason or COARSE, None
-    rollouts = _Rollouts(problem, rivals, law, schedule)
-    if (cheapest := rollouts.on_the_model(law)) is not law:
+        law, reason = sampled, reason or COARSE
+    rollouts = _Rollouts(problem, rivals)
+    if (cheapest := rollouts.on_the_model(law, waited)) is not law:
         reason = COSTLY if own else NO_GAIN
     if (safest := rollouts.on_the_posterior(cheapest)) is not cheapest:
         reason = UNCERTAIN
     return (safest, reason) if reason else None
 
 
-def _suits_sampling(K: Array, P: Any, rivals: Rivals) -> bool:
+def _suits_sampling(K: Array, P: Matrix, rivals: Rivals) -> bool:
     """Say whether K is stable on the sampled model, and costs little more than the best, eᵀPe.
 
     With F the closed loop and X the cost of N steps, that of 2N steps is X + (Fᴺ)ᵀXFᴺ.
@@ -61,97 +62,118 @@ def _suits_sampling(K: Array, P: Any, rivals: Rivals) -> bool:
 
 
 class _Rollouts:
-    """Compares laws by what they cost from the present state, over the `stages` of a `Rollout`.
+    """Compares laws by what they cost on the nonlinear model, from the present state.
 
-    A gain stays fixed along a rollout, but for the law `own` if it has a `schedule`.
+    The `short` run covers a few response times. The `long` one goes on in longer steps, until the
+    fastest mode of A would have grown a million-fold and more.
     """
 
-    def __init__(
-        self, problem: FrozenProblem, rivals: Rivals, own: Rival | None, schedule: Any
-    ) -> None:
-        self.problem, self._rivals, self.own, self.schedule = problem, rivals, own, schedule
-        self.size = problem.error @ (problem.Q @ problem.error)
-        self.growth = growth_rate(problem.A, problem.B, problem.dt)
-        self.samples = samples_per_step(problem, self.growth)
-        self.stages, self.few = [self.samples], len(problem.B) <= tuning.FEW_STATES
+    def __init__(self, problem: FrozenProblem, rivals: Rivals) -> None:
+        self.problem, self._rivals, self.few = problem, rivals, len(problem.B) <= tuning.FEW_STATES
         self.margin = tuning.FEW_STATES_MARGIN if self.few else tuning.MARGIN
+        self.size = problem.error @ (problem.Q @ problem.error)
+        self.growth = growth = growth_rate(problem.A, problem.B, problem.dt)
+        self.samples = samples = samples_per_step(problem, growth)
+        self.short = [samples] * tuning.ROLLOUT_STEPS
+        longer = max(samples, int(2 * tuning.GROWTH_PER_STEP / growth)) if growth else samples
+        self.long = self.short + [longer] * tuning.ROLLOUT_STEPS
+        exact = not isinstance(problem.A, np.ndarray)  # differences are dear if A is dense
         self.rollout = Rollout(
             problem.belief.model,
+            problem.belief.x,
             problem.steady,
             problem.Q,
             problem.R,
             problem.dt,
-            tuning.ROLLOUT_STEPS,
-            not isinstance(problem.A, np.ndarray),
+            exact,
         )
 
     @cached_property
     def rivals(self) -> list[Rival]:
         return self._rivals.all(self.samples)
 
-    def cost(
-        self, law: Rival, rollout: Rollout, stages: list[int], bound: float = math.inf
-    ) -> float:
-        K = self.schedule if law is self.own and self.schedule else law.K
-        return rollout.cost(K, self.problem.belief.x, stages, bound)
-
-    def on_the_model(self, law: Rival | None) -> Rival:
+    def on_the_model(self, law: Rival | None, waited: int) -> Rival:
         """Return `law`, unless there is none or a rival costs clearly less.
 
         The frozen problem has an infinite horizon, so it stabilises every mode at any price. That
         is wasted if the inputs barely reach a mode and the nonlinearity would have held it.
         """
-        rollout, e = self.rollout, self.problem.error
-        cost = math.inf if law is None else self.cost(law, rollout, self.stages)
-        margin = self.margin
-        if law and law.P is not None and cost <= margin * (e @ (law.P @ e)):
-            # It costs what its Riccati value says. That can be too much only if it pays for growth,
-            # and pays more than the present error would cost if it stayed.
-            if not self.growth or cost <= rollout.steps * self.samples * rollout.dt * self.size:
-                return law
-            margin = tuning.SETTLED_MARGIN if self.few else margin
-        rival = self._cheapest(self.rivals, cost / margin)
-        if rival is None and cost == math.inf and rollout.steps > 1:
-            self.rollout = replace(rollout, steps=rollout.steps // 4)  # every law blew up
-            return self.on_the_model(law)
-        if law is None or rival is None:
-            return law or rival or self.rivals[-1]
-        if cost == math.inf or rollout.steps < tuning.ROLLOUT_STEPS:
-            return rival
-        # What the law spends now may pay later, once the modes left by its rival have grown.
-        longer = int(tuning.GROWTH_PER_STEP / self.growth) if self.growth else 1
-        stages = [self.samples, max(self.samples, longer)]
-        total = self.cost(law, rollout, stages)
-        settles = self.few and total <= tuning.MARGIN * cost
-        bound = total / (tuning.SETTLED_MARGIN if settles else margin)
-        if total == math.inf or self.cost(rival, rollout, stages, bound) < math.inf:
-            return rival
-        self.stages = stages
-        return law
+        if law and self._is_plainly_sound(law):
+            return law
+        rival, least = self._cheapest(self.rivals)
+        if law is None or least == math.inf:
+            return law if law and self.few else rival
+        # A schedule takes a Riccati gain for each step, which isn't worth it on a hopeless law.
+        cost = self.rollout.cost
+        hopeful = self.few or cost(law.K, self.short, tuning.HOPELESS * least) < math.inf
+        gain = (hopeful and law.schedule) or law.K
+        if hopeful and cost(gain, self.short, self.margin * least) < math.inf:
+            return law
+        # What the law spends now may pay later, once the modes left by its rival have grown. But
+        # the user's run may be short. So it must pay at the rival's later rate of cost, within the
+        # short rollout or a share of the time that has passed.
+        payback = max(sum(self.short), tuning.PAYBACK_SHARE * waited)
+        allowed = self.margin * payback * cost(rival.K, self.long) / sum(self.long)
+        if cost(gain, self.long, allowed if allowed < math.inf else self._promise(law)) < math.inf:
+            return law
+        return rival
+
+    def _is_plainly_sound(self, law: Rival) -> bool:
+        """Say whether the law is worth keeping, without a look at all its rivals."""
+        cost, dt = self.rollout.cost, self.problem.dt
+        if not self.few:
+            # It keeps its promise, and pays for growth no more than the present error would cost.
+            bound = min(
+                self._promise(law), sum(self.short) * dt * self.size if self.growth else math.inf
+            )
+            return cost(law.K, self.short, bound) < math.inf
+        # It brings the state to rest, and so wins a run that is long enough.
+        gain = law.schedule or law.K
+        if (first := cost(gain, self.short)) == math.inf:
+            return False
+        settles = (
+            first < self._promise(law) or cost(gain, self.long, tuning.MARGIN * first) < math.inf
+        )
+        return settles and cost(0 * law.K, self.long, first / tuning.SETTLED_MARGIN) == math.inf
+
+    def _promise(self, law: Rival) -> float:
+        """Return the most that the law may cost by its Riccati value eᵀPe, with the margin."""
+        e = self.problem.error
+        return 0.0 if law.P is None else self.margin * float(e @ (law.P @ e))
 
     def on_the_posterior(self, law: Rival) -> Rival:
-        """Return `law`, unless it is strong and loses to the best mild one on some drawn models."""
+        """Return `law`, unless it is strong and loses to the best mild one on some drawn models.
+
+        It loses on a draw if it costs clearly more, and by far more than on the mean model.
+        """
         posterior = self.problem.belief.posterior
         if posterior is None or not self._is_strong(law):
             return law
-        mild = [rival for rival in self.rivals if not self._is_strong(rival)]
-        safe, lost = self._cheapest(mild, math.inf) or mild[0], 0
+        safe, _ = self._cheapest([rival for rival in self.rivals if not self._is_strong(rival)])
+        gain, short, lost = (self.few and law.schedule) or law.K, self.short, 0
+        ratio = np.divide(self.rollout.cost(gain, short), self.rollout.cost(safe.K, short))
+        margin = max(self.margin, tuning.WORSE_ON_A_DRAW * ratio)
         for coefficients in _draws(posterior):
             drawn = replace(self.rollout, model=self.rollout.model.with_coefficients(coefficients))
-            bound = self.cost(law, drawn, self.stages) / self.margin
-            lost += bound == math.inf or self.cost(safe, drawn, self.stages, bound) < math.inf
+            cost = drawn.cost(gain, short)
+            lost += cost == math.inf or drawn.cost(safe.K, short, cost / margin) < math.inf
             if lost > tuning.LOST_DRAWS:
                 return safe
         return law
 
-    def _cheapest(self, laws: list[Rival], bound: float) -> Rival | None:
-        """Return the law of least cost, with a penalty on its horizon, if that is below `bound`."""
-        best = None
+    def _cheapest(self, laws: list[Rival]) -> tuple[Rival, float]:
+        """Return the law of least cost, with a penalty on its horizon, and that cost.
+
+        If all blow up, the answer is the shortest horizon.
+        """
+        best, least = laws[0], math.inf
         for law in laws:
-            weight = 1 + tuning.LOOKAHEAD_PENALTY * law.horizon
-            if (cost := self.cost(law, self.rollout, [self.samples], bound / weight)) < math.inf:
-                best, bound = law, weight * cost
-        return best
+            cost, last = self.rollout.costs(law.K, self.short, least)
+            transient = max(cost - last * len(self.short), 0)
+            cost += tuning.LOOKAHEAD_PENALTY * law.horizon * transient if cost < math.inf else 0
+            if cost < least or (least == math.inf and law.share == 1):
+                best, least = law, cost
+        return best, least
 
     def _is_strong(self, law: Rival) -> bool:
         """Say whether the first input, with the error that it makes, costs far more than e does."""

@@ -11,7 +11,7 @@ from ..checks import Array
 from ..optimal import FAILED_TRIAL, Rosenbrock, condensed_gains
 from ..riccati import HorizonGain, finite_horizon_gains, zero_order_hold
 from . import tuning
-from .design import FrozenProblem
+from .design import FrozenProblem, GainSchedule
 
 
 @dataclass
@@ -19,7 +19,7 @@ class Rival:
     """The law v = −K e, with K of shape (m, n), and its value eᵀPe if that is known.
 
     K is the `share` of the optimal gain over `horizon` steps of so many `samples`. A horizon of 0
-    is infinite.
+    is infinite. The design's own law has a `schedule` too, which gives its gain at later states.
     """
 
     K: Array
@@ -27,6 +27,7 @@ class Rival:
     horizon: int = 0
     samples: int = 1
     share: float = 1.0
+    schedule: GainSchedule | None = None
 
     @property
     def name(self) -> str:

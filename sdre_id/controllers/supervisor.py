@@ -8,7 +8,7 @@ from ..checks import Array
 from ..errors import RiccatiError
 from ..optimal import Rosenbrock
 from . import tuning
-from .design import FrozenProblem, Law, SDREDesign, held_gain
+from .design import FrozenProblem, GainSchedule, Law, SDREDesign
 from .memory import Part
 from .model_free import model_free_law
 from .record import StepRecord
@@ -21,12 +21,12 @@ class Monitor:
     """Cheap statistics that tell when the design's law needs a review.
 
     Attributes:
-        cleared: The K that last passed a review, if one has.
+        cleared: The largest ‖K‖ that the last review saw, if the law passed it.
         peak: The largest running cost at the start or at a review.
         level: A running cost that has to halve within `patience` steps, of which `waited` are gone.
     """
 
-    cleared: Array | None = None
+    cleared: float = 0.0
     peak: float = 0.0
     level: float = 0.0
     waited: int = 0
@@ -36,7 +36,7 @@ class Monitor:
         """Note a step, and return whether it gives cause for a review.
 
         The running cost is ℓ = eᵀQe + vᵀRv. It gives cause if it has risen far, or hasn't fallen
-        for long. So do two ratios, unless about this gain has passed a review already:
+        for long. So do two ratios, unless as strong a gain has passed a review already:
 
         - The effort vᵀRv / eᵀQe. It is at most about 1, unless v pays for predicted growth.
         - The lag |v + Ke|²_R / ℓ: how much continuous feedback would change v within a sample.
@@ -53,8 +53,7 @@ class Monitor:
         elif running <= tuning.RISE * self.peak:
             if effort <= tuning.HIGH_EFFORT * size and lag <= tuning.HIGH_LAG * running:
                 return False
-            followed = len(e) <= tuning.FEW_STATES  # then the review has seen the later gains too
-            if self.cleared is not None and (followed or not _has_drifted(law.K, self.cleared)):
+            if np.linalg.norm(law.K) <= (1 + tuning.DRIFT) * self.cleared:
                 return False
         self.peak, self.level, self.waited = max(self.peak, running), running, 0
         return True
@@ -69,6 +68,7 @@ class Takeover:
         expected: The error that the frozen model predicts for the next sample.
         age, life: The steps since its review, and those after which the next is due.
         wait, pause: The reviews until the design is asked again, and how many it was last time.
+        steps: The steps for which the design had been overruled before that review.
     """
 
     law: Rival
@@ -82,6 +82,7 @@ class Takeover:
     life: int = tuning.REVIEW_EVERY
     wait: int = 0
     pause: int = 0
+    steps: int = 0
 
     def is_stale(self, problem: FrozenProblem) -> bool:
         """Say whether the frozen model has drifted from the one that the law is for."""
@@ -98,6 +99,7 @@ class Takeover:
 
     def succeed(self, last: "Takeover") -> None:
         """Put off the next review, and the next cold gain, while they keep finding the same."""
+        self.steps = last.steps + last.age
         if self.law.name == last.law.name and not _has_drifted(self.law.K, last.law.K):
             self.life = min(2 * last.life, tuning.ROLLOUT_STEPS)
         if last.wait:
@@ -158,21 +160,20 @@ class Supervisor(Part):
         state, e = self.state, problem.error
         A, B, dt, last = problem.A, problem.B, problem.dt, state.takeover
         if last is None or (law and last.reason == NO_GAIN) or last.is_due(problem):
-            own, schedule = Rival(held_gain(A, B, law.K, dt), law.P) if law else None, None
-            if law and len(e) <= tuning.FEW_STATES:
-                schedule = self.design.schedule(problem, law.K)
-            if (finding := review(own, schedule, problem)) is None:
+            own = None
+            if law is not None:
+                schedule = GainSchedule(self.design, problem, law.K)
+                own = Rival(schedule(problem.belief.x), law.P, schedule=schedule)
+            if (finding := review(own, problem, last.steps + last.age if last else 0)) is None:
                 assert law is not None
-                state.takeover, state.monitor.cleared = None, law.K
+                state.takeover, state.monitor.cleared = None, schedule.strongest
                 return law
             takeover = Takeover(*finding, e, A @ e, B, problem.belief.model.coefficients, e)
             if last is not None:
                 takeover.succeed(last)
             state.monitor = Monitor()
         elif last.is_stale(problem):
-            takeover = replace(
-                last, law=Rivals(problem).like(last.law) or last.law, error=e, rate=A @ e, B=B
-            )
+            takeover = replace(last, law=_renewed(last.law, problem), error=e, rate=A @ e, B=B)
         else:
             takeover = last
         rival, v = takeover.law, -takeover.law.K @ e
@@ -180,6 +181,13 @@ class Supervisor(Part):
         state.takeover, takeover.age = takeover, takeover.age + 1
         event = f"{takeover.reason}, so {rival.name} was used."
         return Law(problem.steady.u + v, rival.K, rival.P, event=event, planned=rival.P is not None)
+
+
+def _renewed(law: Rival, problem: FrozenProblem) -> Rival:
+    """Return the same kind of law for this frozen problem, unless that would need a new review."""
+    new = Rivals(problem).like(law) or law
+    stronger = np.linalg.norm(new.K) > (1 + tuning.DRIFT) * np.linalg.norm(law.K)
+    return law if stronger and law.horizon else new
 
 
 def _has_drifted(now: Array, then: Array) -> bool:

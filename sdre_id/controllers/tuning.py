@@ -139,23 +139,34 @@ SAMPLING_LOSS, MARGIN = 0.05, 1.1
 """The extra cost that a law may have on the linear model, and the factor on the nonlinear one."""
 
 FEW_STATES, FEW_STATES_MARGIN = 11, 2.0
-"""Up to so many states a rollout solves the Riccati equation anew at each step. The margin is then
-wider, since a rival's fixed gain says less about a system that moves as far as an ODE may."""
+"""Up to so many states, Riccati gains are cheap enough for every step of every rollout. The margin
+is then wider, since a rival's fixed gain says less about a system that moves as far as an ODE."""
 
 SETTLED_MARGIN = 100.0
 """The margin of such a law if it brings the state to rest, and so wins any long enough run."""
 
-ROLLOUT_STEPS = 64
-RESPONSE_PER_STEP, GROWTH_PER_STEP = 0.1, 0.25
+HOPELESS = 2.0
+"""The factor by which a law's fixed gain may lose, for its later gains to be worth finding."""
+
+PAYBACK_SHARE = 0.25
+"""The share of the time for which a law has been overruled that it may take to pay for itself. So a
+run that ends just after the law has taken over again costs at most about this much more."""
+
+ROLLOUT_STEPS = 48
+RESPONSE_PER_STEP, GROWTH_PER_STEP = 0.125, 0.125
 """A step of a rollout is this share of the inputs' response time, or at most this share of the time
-in which a mode grows e-fold. So a rollout covers six of the first, or up to 16 of the second."""
+in which a mode grows e-fold. So a rollout covers six of the first, or up to six of the second."""
 
 HORIZONS, WEAKER = (1, 2, 4, 8, 16, 32), (1 / 3, 1 / 9, 1 / 27)
 """The rivals' horizons in such steps, and the shares of the first of them that are rivals too."""
 
 LOOKAHEAD_PENALTY = 1 / 64
-"""The share of a rival's cost that is added for each step of its horizon. The farther a gain looks
-ahead, the more it relies on details that a model has wrong, such as the speed of short waves."""
+"""What each step of its horizon adds to a rival's cost, as a share of the part that dies
+away. The farther a gain looks ahead, the more it relies on details that a model has wrong,
+such as the speed of short waves."""
 
 DRAWS, LOST_DRAWS = 6, 1
 """The models drawn from the posterior, and on how many of them a strong law may lose."""
+
+WORSE_ON_A_DRAW = 2.0
+"""The factor by which it must compare worse on a draw than on the mean model, to lose there."""

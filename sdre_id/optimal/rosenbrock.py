@@ -17,7 +17,7 @@ class Rosenbrock:
     """
 
     def __init__(self, J: Matrix, h: float) -> None:
-        self._rate = 1 / (GAMMA * h)
+        self.J, self.h, self._rate = J, h, 1 / (GAMMA * h)
         self._factors = factorize(J, self._rate)
 
     def change(self, f: Array) -> Array:

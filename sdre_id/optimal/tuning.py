@@ -25,6 +25,12 @@ PLAN_TOLERANCE = 0.1
 CONTRACTION = 0.9
 """A Gauss-Newton step that is not below this multiple of the last one is halved."""
 
+# Rollouts
+
+ROLLOUT_TOLERANCE, ROLLOUT_HALVINGS = 0.05, 5
+"""The nonlinear correction of a step, relative to the error, above which the step is halved; and
+how often, before the model is taken to blow up."""
+
 # The open-loop optimum
 
 BASIS = 64
