@@ -163,6 +163,8 @@ class Disturbance(Part):
             expected = problem.belief.model.f(window.x, window.u)
         else:
             expected = problem.B @ (window.u - problem.steady.u)
+        if (expected[window.frozen] != 0).any() and window.norm(window.noise) > floor:
+            return  # a stuck sensor would never answer, so d would grow without end
         miss = M(window.duration * (rate - expected))
         size, unsettled = window.norm(miss), window.norm(M(miss))
         chance = max(window.chance(unsettled / size) if size else 0, floor)

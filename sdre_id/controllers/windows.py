@@ -12,6 +12,7 @@ from .tuning import BLOCK, SIGNIFICANT, SLOWING
 ROWS, LATE = 6 * BLOCK, 3 * BLOCK
 """A window has six blocks. Its mean is that of the last three, which a transient has left."""
 
+ROUNDING = 1e-12
 MEDIAN_STEP = 0.954  # of |a − b|, for two independent standard normal numbers
 
 # A least-squares slope is a mean of the rate with parabolic weights, so the mean gets them too.
@@ -57,6 +58,11 @@ class Window:
     def duration(self) -> float:
         """The time that the whole window spans."""
         return 2 * self.time * ROWS / LATE
+
+    @property
+    def frozen(self) -> Array:
+        """Which states, shape (n,), keep one value all through the last block."""
+        return np.ptp(self.states[-BLOCK:], axis=0) <= ROUNDING * np.abs(self.x)
 
     @cached_property
     def noise(self) -> Array:

@@ -212,3 +212,9 @@ def test_there_is_no_offset_without_a_usable_model():
     nothing = Library([Term("loss", A=1)], states=1).model([0], 1)
     controller = SDREController(Undecided(nothing), R=0.1, dt=0.2, target=2)
     assert run(controller, -1, 1, [0], 300)[0][-1] == pytest.approx(2, abs=1e-4)
+
+
+def test_a_stuck_sensor_is_no_disturbance():
+    controller, random = SDREController(MASS, R=1, dt=0.1), np.random.default_rng(0)
+    inputs = [controller.step([0.5, -0.3 + 0.01 * random.normal()]) for _ in range(200)]
+    assert np.ptp(inputs) < 0.2 and STAYS in controller.events[0]
