@@ -67,7 +67,7 @@ class Estimator(Part):
         return self._state(sample.y)
 
     def screened(
-        self, sample: Sample, record: StepRecord, posterior: Posterior | None = None
+        self, sample: Sample, record: StepRecord, learner: Identifier | None = None
     ) -> tuple[Array, Quality]:
         """Return the state, shape (n,), with estimates in place of missing and faulty readings."""
         if self.screen is None:
@@ -80,7 +80,7 @@ class Estimator(Part):
             if (missing := self._state(1.0 * missing) > 0).all():
                 raise
             y[missing] = np.nan
-        return self.screen.clean(y, sample, self.model, posterior, record.events)
+        return self.screen.clean(y, sample, self.model, learner, record.events)
 
     def _state(self, y: Any) -> Array:
         x = self.model.space.state(y)
@@ -125,7 +125,7 @@ class Learner(Estimator):
         last, identifier = self.state, self.identifier
         u = sample.input
         u = None if u is None else self.model.input(u, self.model.library.states, "applied")
-        x, quality = self.screened(sample, record, identifier.posterior)
+        x, quality = self.screened(sample, record, identifier)
         state = EstimatorState(None if quality is Quality.DOUBTFUL else x)
         if not sample.consecutive or last.x is None or u is None or quality is Quality.JUMPED:
             identifier.interrupt()

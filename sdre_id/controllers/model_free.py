@@ -20,26 +20,29 @@ def model_free_law(problem: FrozenProblem) -> Law:
     """Return the LQR of x' = Bu, which opposes the error whatever A is.
 
     That sees only the states on which an input acts at once, such as a speed and not a position. So
-    a small ODE gets the LQR of the terms that are known by now, if that is of ordinary strength.
+    a small ODE gets the LQR of the terms that are known by now, held to an ordinary strength.
     """
     belief, error, Q, R, dt = problem.belief, problem.error, problem.Q, problem.R, problem.dt
     model, x, posterior = cast(LibraryModel, belief.model), belief.x, belief.posterior
-    A, u, which = zeros(len(x)), None, "the known terms"
-    if small := not model.space.axes and len(x) <= tuning.START_UP_STATES:
-        mean = model.coefficients
-        clear = np.abs(mean) >= CLEAR_SIGN * (posterior.std if posterior else 0)
+    mean, std = model.coefficients, posterior.std if posterior else 0
+    clear, gains = np.abs(mean) >= CLEAR_SIGN * std, []
+    # Too low a guess of a gain makes the feedback overshoot, and too high a one stifles the dither.
+    guesses = np.maximum(np.abs(mean), 1), np.clip(1, np.abs(mean), np.abs(mean) + CLEAR_SIGN * std)
+    B, least = (model.with_coefficients(np.where(clear, mean, g)).guessed_B(x, dt) for g in guesses)
+    if not model.space.axes and len(x) <= tuning.START_UP_STATES:
         A = checks.dense(model.with_coefficients(mean * clear).matrices(x)[0])
-        # A gain that is guessed too low makes the feedback overshoot, and one too high does not.
-        model = model.with_coefficients(np.where(clear, mean, np.maximum(np.abs(mean), 1)))
-    B = model.guessed_B(x, dt)
-    if small and A.any():
-        gains = list(finite_horizon_gains(*zero_order_hold(A, B, dt), dt * checks.dense(Q), dt * R))
-        if gains and gains[-1].converged:
-            u = -(K := gains[-1].K) @ error
-    if u is None or u @ R @ u > tuning.HIGH_EFFORT * (error @ (Q @ error)):
+        if A.any():
+            weights = dt * checks.dense(Q), dt * R
+            gains = list(finite_horizon_gains(*zero_order_hold(A, B, dt), *weights))
+    if gains and gains[-1].converged:
+        K, which = gains[-1].K, "the known terms"
+        effort, most = (K @ error) @ R @ (K @ error), tuning.HIGH_EFFORT * (error @ (Q @ error))
+        K = K * np.sqrt(most / effort) if effort > most else K
+        u = -K @ error
+    else:
         K, which = integrator_gain(B, Q, R), "x' = Bu"
         u = -K @ solve_closed_loop(zeros(len(x)), B, K, error, dt)
-    signal = excitation(model, error, u, B, Q, R, dt)
+    signal = excitation(model, error, u, least, Q, R, dt)
     # Limits such as 293 K to 393 K would swallow an input that is counted from zero.
     idle = problem.steady.u if problem.limits is None else problem.steady.u.clip(*problem.limits)
     return Law(idle + u, K, event=NO_MODEL.format(which), dither=signal, planned=False)

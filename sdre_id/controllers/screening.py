@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from ..checks import Array
-from ..identification import Posterior
+from ..identification import Identifier
 from ..models import Model
 from . import tuning
 from .clock import Sample
@@ -69,12 +69,12 @@ class Screen(Part):
         return Neighbours(self._model.space)
 
     def clean(
-        self, y: Array, sample: Sample, model: Model, posterior: Posterior | None, events: list[str]
+        self, y: Array, sample: Sample, model: Model, learner: Identifier | None, events: list[str]
     ) -> tuple[Array, Quality]:
-        """Return the state, shape (n,), for the readings y. `posterior` is the model's, or None."""
+        """Return the state, shape (n,), for the readings y. A `learner` gave the model, if any."""
         state, self._model, x, quality = self.state, model, y, Quality.MEASURED
-        if state.y is None or state.x is None or not (posterior or model.space.axes):
-            return self._unjudged(y, sample, bool(posterior), events)
+        if state.y is None or state.x is None or not (learner or model.space.axes):
+            return self._unjudged(y, sample, bool(learner), events)
 
         neighbours, change, kept, before = self._neighbours, np.abs(y - state.y), y, state.x
         peaks = np.maximum.reduceat(change, neighbours.starts)
@@ -82,10 +82,10 @@ class Screen(Part):
         if usual == len(peaks) + len(y) and state.counts is None:
             state.x = y
         else:
-            x, aside, quality = self._examine(y, sample, posterior, events)
+            x, aside, quality = self._examine(y, sample, learner, events)
             kept = np.where(aside, np.nan, y)
             peaks = np.maximum.reduceat(np.abs(x - before), neighbours.starts)
-        if posterior and len(peaks) > len(neighbours.grids):
+        if learner and len(peaks) > len(neighbours.grids):
             low, high = state.span or (before, before)
             state.span = [np.minimum(low, x), np.maximum(high, x)]
         state.bound = np.maximum(tuning.BOUND_DECAY * state.bound, tuning.JUMP * peaks)
@@ -109,7 +109,7 @@ class Screen(Part):
         return x, quality
 
     def _examine(
-        self, y: Array, sample: Sample, posterior: Posterior | None, events: list[str]
+        self, y: Array, sample: Sample, learner: Identifier | None, events: list[str]
     ) -> tuple[Array, Array, Quality]:
         """Return the state, which readings were set aside, and the sample's quality."""
         state, neighbours, model = self.state, self._neighbours, self._model
@@ -123,7 +123,7 @@ class Screen(Part):
         # A fault shows in a few readings of a field, while the others go on as usual.
         steady = ~repeated & (change <= bound + tuning.STEADY * np.abs(y))
         judged = (model.space.mean(1.0 * steady) > 0.5)[owner]
-        judged[scalar], spikes = bool(posterior), neighbours.spikes(y)
+        judged[scalar], spikes = bool(learner), neighbours.spikes(y)
         suspect = judged & repeated & (not repeated.all())
         stuck = (stuck > 0) & (repeated | missing) & (judged | missing) | suspect & spikes
         glitch = judged & (scalar | spikes) & ((change > bound) | (glitches > 0)) & ~missing
@@ -133,8 +133,8 @@ class Screen(Part):
         remembered = x
         if (aside | glitch | suspect).any():
             prediction, doubtful = self._prediction(sample), np.zeros_like(aside)
-            if posterior and (glitch & scalar).any():
-                glitch &= ~scalar | self._unexpected(y, prediction, glitches + 1, sample, posterior)
+            if learner and (glitch & scalar).any():
+                glitch &= ~scalar | self._unexpected(y, prediction, glitches + 1, sample, learner)
             if (glitch & ~scalar).any():  # an input may act on one node alone
                 glitch &= ~np.any([neighbours.spikes(b) for b in model.B(before).T], axis=0)
             if suspect.any():
@@ -164,13 +164,13 @@ class Screen(Part):
         return predict(model, x, model.input(sample.input, len(x), "applied"), sample.interval)
 
     def _unexpected(
-        self, y: Array, prediction: Array, steps: Array, sample: Sample, posterior: Posterior
+        self, y: Array, prediction: Array, steps: Array, sample: Sample, learner: Identifier
     ) -> Array:
         """Return which readings miss a prediction over so many `steps` by more than is allowed.
 
         That is the sum of Student's bound for the recent second differences, a part of the range
-        so far, and multiples of the predicted change and of its deviation under the posterior. Too
-        few samples give no bound, so `ABSURD` times the state or the target is the most.
+        so far, and multiples of the predicted change and of its deviation under the posterior. With
+        few samples or no usable model there is no bound, and `ABSURD` times the state is the most.
         """
         state = self.state
         assert state.x is not None
@@ -179,12 +179,13 @@ class Screen(Part):
         t = np.maximum(special.stdtrit(count, 1 - tuning.GLITCH_CHANCE / 2), tuning.GLITCH_SCORE)
         noise = t * np.sqrt(np.nansum(squares, axis=0) / np.maximum(count, 1))
         slopes = sample.interval * self._model.parameter_jacobian(state.x, sample.input)
-        std = np.sqrt(np.abs((slopes @ posterior.covariance * slopes).sum(axis=1)))
+        std = np.sqrt(np.abs((slopes @ learner.posterior.covariance * slopes).sum(axis=1)))
         drift = steps * tuning.JUMP * (np.abs(prediction - state.x) + std)
         span = np.ptp(state.span or [state.x], axis=0)
         size = max(np.abs(state.span or state.x).max(), np.abs(self._target()).max()) or np.inf
-        allowed = np.fmin(noise + drift + tuning.GLITCH_SHARE * span, tuning.ABSURD * size)
-        return np.abs(y - prediction) > allowed
+        proven = learner.usable and len(state.history) > tuning.LONGEST_GLITCH
+        allowed = noise + drift + tuning.GLITCH_SHARE * span if proven else np.inf
+        return np.abs(y - prediction) > np.fmin(allowed, tuning.ABSURD * size)
 
     def _target(self) -> Array:
         target = self.reference.state.target

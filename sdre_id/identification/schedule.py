@@ -175,11 +175,17 @@ class WeakFormIdentifier:
         if state.phase not in LEARNING:
             return len(state.batch) >= tuning.ONLINE_BATCH
         without_model, unsettled, settled = tuning.REFIT_GROWTH
-        if state.candidate is not None or not (self.usable or state.past.has_data):
+        early = not self.usable or self._is_short(state.fitted)
+        if state.candidate is not None or (early and not state.past.has_data):
             wait = 1 + int(without_model * state.fitted)
         else:
             wait = max(int((settled if self._settled else unsettled) * state.fitted), 1)
         return len(state.batch) >= min(state.fitted + wait, tuning.ONLINE_BATCH)
+
+    def _is_short(self, transitions: int) -> bool:
+        """Whether so many transitions give too few rows to tell a model from noise."""
+        rows = transitions * self._equation.windows.counts[-1].max()
+        return bool(rows < tuning.FEW_ROWS * len(self._scales))
 
     def _advance(self, due: bool) -> None:
         """Check the new transitions. Then close the batch, or fit it if that is `due`."""
@@ -264,8 +270,15 @@ class WeakFormIdentifier:
         state.fitted = len(state.batch)
         if found is None:
             state.candidate = state.candidate if len(batch) < tuning.CANDIDATE_LIFE else None
+            if state.current.has_data and self._is_short(new):  # it was fitted to noise
+                state.current = self._empty
+                self._publish()
             return
         posterior = self._selection.posterior(past + found.summary, online=True)
+        if self.usable and not (self._is_usable if changed else self._selection.well_posed)(
+            posterior
+        ):
+            return  # as when a load is taken for negative diffusion
         if changed and not self._confirms_change(posterior, found.theta, new):
             return
         if self._predicts_worse(posterior, found.theta):
@@ -325,15 +338,20 @@ class WeakFormIdentifier:
 
     def _publish(self, posterior: Posterior | None = None) -> None:
         """Derive the posterior from the state. It is settled if each of its terms is supported."""
-        summary, free = self._state.past + self._state.current, self._equation.free
+        summary = self._state.past + self._state.current
         self.posterior = posterior or self._selection.posterior(summary, online=True)
         self._scales = summary.scales
-        mean, std, gains = self.posterior.mean, self.posterior.std, self.library.input_terms
-        decided = self._selection.has_sign(self.posterior)[gains]
-        actuated = self._equation.model.fixed is not None or not gains or decided.any()
-        learnt = mean[free].any() or not len(free)
-        self.usable: bool = bool(learnt and actuated and self._selection.well_posed(self.posterior))
+        mean, std = self.posterior.mean, self.posterior.std
+        self.usable: bool = self._is_usable(self.posterior)
         self._settled = self.usable and bool((abs(mean) >= tuning.SUPPORT * std)[mean != 0].all())
+
+    def _is_usable(self, posterior: Posterior) -> bool:
+        """Whether some term is learnt, an input's sign is clear, and the equation is well posed."""
+        free, gains = self._equation.free, self.library.input_terms
+        clear = not gains or self._selection.has_sign(posterior)[gains].any()
+        learnt = posterior.mean[free].any() or not len(free)
+        actuated = clear or self._equation.model.fixed is not None
+        return bool(learnt and actuated and self._selection.well_posed(posterior))
 
 
 def from_version_1(state: dict[str, Any]) -> dict[str, Any]:

@@ -40,6 +40,8 @@ class Selection:
         self._known_dissipation = (self._dissipation * library.vector({})).any()
         self._leading = np.sign(orders) * (abs(orders) == abs(self._dissipation).max())
         self._damping = np.append(0, [_damping_sign(library, j) for j in self._free])
+        self._needless = np.array([1, *(library.terms[j].degree for j in self._free)], bool)
+        self._needless &= self._damping == 0  # transport and even powers, while they are unsure
         # Of two terms that the data can't tell apart, keep the one that control depends on.
         self._favoured = (orders != 0) | np.isin([-1, *self._free], library.input_terms)
 
@@ -66,6 +68,7 @@ class Selection:
             whole = summary.belief(largest=tuning.TERM_SPREAD * largest)
             least = tuning.LEAST_TERM * largest / (best.std * scales + TINY)  # in deviations
             penalty = np.where(best.chosen, -np.inf, np.clip(least, tuning.LIKELY, SUPPORT) ** 2)
+            penalty[~best.chosen & self._needless] = np.inf
             signs = np.where(self._signs, self._signs, self._damping * ~best.chosen)
             if (likely := stepwise(best, penalty, signs, self._favoured)) is not best:
                 predictive = self._with_diffusion(likely, scales)[1:]

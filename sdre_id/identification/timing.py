@@ -10,7 +10,8 @@ from scipy.linalg import toeplitz
 from ..checks import Array
 from . import tuning
 from .equation import Batch, Equation
-from .weak_form import TINY
+from .fit import fit
+from .weak_form import TINY, Summary
 
 
 class Timing(NamedTuple):
@@ -35,8 +36,8 @@ class Timing(NamedTuple):
     def __str__(self) -> str:
         if self.delay:
             return (
-                f"The inputs seem to act {self.delay} samples late. Learning allows for that; pass "
-                f"delay={self.delay} so that the feedback does too."
+                f"The inputs seem to act late, by {self.delay} × dt. Learning allows "
+                f"for that; add {self.delay} to delay= so that the feedback does too."
             )
         if self.lag:
             return (
@@ -102,4 +103,12 @@ def best_timing(equation: Equation, batch: Batch, earlier: Array, current: Timin
     scores = np.log(left).sum(axis=1) / max(left.shape[1] / (len(equation.free) + 1), 1)
     gain = scores[TIMINGS.index(current)] - scores[best := int(scores.argmin())]
     clear = gain > np.log(tuning.TIMING_RATIO) + tuning.TIMING_EVIDENCE / spare
-    return TIMINGS[best] if clear and left[best].min() < 1 / tuning.EXPLAINED else current
+    clear |= current.lag * TIMINGS[best].lag > 0 and gain > np.log(tuning.LAG_RATIO)
+    if not clear or left[best].min() > 1 / tuning.EXPLAINED:
+        return current
+
+    # The midpoint rule's own error on a stiff plant looks like a lag, so the full fit must agree.
+    empty = Summary.empty(len(equation.free))
+    new, old = (fit(equation, retimed[i], empty, None, 1) for i in (best, TIMINGS.index(current)))
+    better = new and (not old or new.summary.misfit < old.summary.misfit)
+    return TIMINGS[best] if better else current

@@ -28,6 +28,7 @@ ROUNDING = 1e-9  # no row is trusted beyond this part of its field's size
 LEAST_LEVEL = 1e-6  # a field's size counts as at least this part of the whole state's
 LEAST_DOF = 1.0  # least degrees of freedom of a residual
 GUESSED_NOISE, GUESSED_ERROR = 0.015, 0.03  # guessed error, as parts of a field and of its change
+SMALL_FIELD = 0.025  # part of the largest field below which one may be nothing but noise
 FEW_VALUES = 16  # up to which the noise is estimated by their mean, as a median is too rough
 PROBES, PROBED_FRAMES = 24, 6  # random perturbations that trace the noise, and frames they are on
 IN_PHASE = 0.15  # correlation from which a term's response to noise counts as in phase with it
@@ -80,12 +81,14 @@ CONFOUNDED, UNEXPLAINED = 0.7, 0.05  # correlation, and part of x', from which t
 LONGEST_DELAY, LAGS = 4, (0.25, 0.4, 0.5, 0.6, 0.7, 0.8, 0.87, 0.93)  # the timings that are tried
 EARLIER_INPUTS, LEAK = 64, 0.7  # inputs kept from before a batch; what a sum keeps in each step
 TIMING_RATIO, TIMING_EVIDENCE = 2.0, 8.0  # least fall of the residual, and its log times spare rows
+LAG_RATIO = 1.3  # least fall of the residual from one lag to another
 TIMING_SPARE, TIMING_FLOOR = 2, 0.01  # least spare rows; the part of the change that any may leave
 
 # The schedule
 ONLINE_BATCH, OFFLINE_BATCH = 64, 256  # most transitions in one fit
 SHORTEST_SPLIT = 64  # `identify` halves an uninformative batch of at least so many transitions
 REFIT_GROWTH = 1 / 8, 1 / 2, 1  # between fits, with no usable model, an unsettled and a settled one
+FEW_ROWS = 2  # for each parameter; with fewer, a model is fitted as often as if there were none
 CHECK_EVERY = 4  # transitions whose predictions are checked together; twice as many when certain
 BASELINE_STEPS, BASELINE_VALUES = 5, 16  # least transitions, and values, behind a baseline
 MISS, MISS_FLOOR = 3.5, 3e-4  # a miss exceeds so many baselines, plus this part of the change

@@ -142,13 +142,17 @@ class WeakForm:
 
         If any σ up to a guess g is as likely as twice or half of it, the mean of σ² is about
         s^ν g^(2−ν). The guess is a part of the field's size plus a part of its change in one step.
+        A field may be nothing but noise if it is far smaller than another, or if the whole state
+        is hardly larger than its changes.
         """
         if self._spare.min() >= 2:
             return 0.0
         space, nu = self.equation.library.space, self._spare.clip(0, 2)
         change = np.sqrt(space.mean(np.diff(self.batch.frames, axis=0) ** 2).mean(axis=0))
         guess = tuning.GUESSED_NOISE * self.level + tuning.GUESSED_ERROR * change
-        return (nu < 2) * variance ** (nu / 2) * guess[self.in_space.field] ** (2 - nu)
+        small = self.level < tuning.SMALL_FIELD * self.level.max()
+        small = self.level * (small | (self.level < tuning.CHANCE * change).all())
+        return (nu < 2) * variance ** (nu / 2) * (guess + small)[self.in_space.field] ** (2 - nu)
 
     def widest(self) -> Array:
         """Return the `sums` of the widest rows, about `WIDE_ROWS` for each coefficient."""

@@ -193,9 +193,10 @@ def test_a_saved_controller_remembers_a_stuck_sensor(tmp_path):
     assert "stuck" in second.events[0] and "speed" in second.events[0]
 
 
+@pytest.mark.parametrize("delay", [2, 3])
 @pytest.mark.parametrize("seed", range(3))
-def test_an_input_that_is_two_samples_late_settles(seed):
-    _, x, _ = run(Motor, controller := learner(Motor, seed=seed), steps=150, delay=2)
+def test_an_input_that_is_late_unannounced_settles(seed, delay):
+    _, x, _ = run(Motor, controller := learner(Motor, seed=seed), steps=150, delay=delay)
     assert np.abs(x).max() < 0.05
     np.testing.assert_allclose(controller.posterior.mean, Motor.truth, rtol=0.05)
 
@@ -210,6 +211,26 @@ def test_a_load_at_a_set_point_is_learnt(seed):
     for k in range(260):
         x = plant(x, controller.step(x + 0.01 * random.normal(size=39)) - (k >= 100))
     assert np.abs(controller.model.f(x, [4])).max() < 0.1 and np.abs(x - target).max() < 0.01
+
+
+def test_an_overload_leaves_a_model_to_control_with():
+    A = Rod.A - 3 * np.eye(39)
+    target, plant = np.linalg.solve(A, -3 * Rod.B[:, 0]), sampled(A, Rod.B, 0.1)
+    options = {"R": 0.01, "dt": 0.1, "target": target, "limits": (0, 10)}
+    controller = OnlineRLController(Library(["y_xx", "y"], grid=Rod.grid), Rod.B, **options)
+    random, x = np.random.default_rng(0), np.zeros(39)
+    for k in range(130):
+        x = plant(x, controller.step(x + 0.01 * random.normal(size=39)) - 15 * (k >= 70))
+        assert k < 5 or (controller.identifier.usable and controller.posterior["y_xx"] > 0)
+
+
+def test_a_weak_heater_is_driven_hard_enough_to_be_learnt():
+    library = Library([Term("loss", A=[[-1]]), Term("gain", B=[[1]])], states=1)
+    controller = OnlineRLController(library, R=0.06, dt=3, target=30, limits=(0, 100))
+    plant, x = sampled(np.array([[-0.007]]), np.array([[0.004]]), 3), np.zeros(1)
+    for noise in 0.1 * np.random.default_rng(0).normal(size=70):
+        x = plant(x, controller.step(x + noise))
+    assert controller.identifier.usable and x == pytest.approx(30, abs=3)
 
 
 @pytest.mark.parametrize(("name", "most"), [("pendulum", 1.1), ("cubic", 1.15)])

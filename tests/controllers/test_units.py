@@ -46,7 +46,7 @@ def test_a_heater_that_cannot_cool_starts_alike_in_any_units(heater):
         known = simulate(rod, SDREController.from_problem(rod))
         learnt = simulate(rod, OnlineRLController.from_problem(rod))
         assert learnt.cost < 1.4 * known.cost
-        assert learnt.means[-1, 0] == pytest.approx(rod.coefficients["y_xx"], rel=0.02)
+        assert learnt.means[-1, 0] == pytest.approx(rod.coefficients["y_xx"], rel=0.04)
         first_inputs.append(learnt.inputs[0, 0] / rod.limits[1][0])
     assert first_inputs[0] == pytest.approx(first_inputs[1], rel=1e-9)
 

@@ -120,7 +120,9 @@ def test_a_late_input_or_a_lagging_sensor_is_named_and_allowed_for(pendulum, too
     identifier = WeakFormIdentifier(pendulum.library)
     events = [text for _, text in tools.stream(identifier, states, inputs, 0.02)]
     if delay or lag:
-        assert (f"delay={delay}" if delay else f"about {lag / (1 - lag):.1f} samples") in events[-1]
+        assert (f"by {delay} × dt" if delay else f"about {lag / (1 - lag):.1f} samples") in events[
+            -1
+        ]
     else:
         assert not events
     np.testing.assert_allclose(identifier.posterior.mean, pendulum.model.coefficients, atol=0.08)
