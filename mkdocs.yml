@@ -31,6 +31,7 @@ nav:
       - equations.md
       - odes.md
       - set-points.md
+      - faults.md
       - limits.md
       - observer.md
       - results.md
