@@ -11,7 +11,7 @@ from ..identification import Posterior
 from ..optimal import Rollout, growth_rate
 from . import tuning
 from .design import FrozenProblem
-from .rivals import Rival, Rivals, samples_per_step
+from .rivals import MODEL_FREE, Rival, Rivals, samples_per_step
 
 NO_GAIN = "No stabilising gain exists at this state"
 COARSE = "The samples are too far apart for the Riccati gain"
@@ -72,9 +72,14 @@ class _Rollouts:
         self.problem, self._rivals, self.few = problem, rivals, len(problem.B) <= tuning.FEW_STATES
         self.margin = tuning.FEW_STATES_MARGIN if self.few else tuning.MARGIN
         self.size = problem.error @ (problem.Q @ problem.error)
-        self.growth = growth = growth_rate(problem.A, problem.B, problem.dt)
+        there = problem.belief.model.jacobian(problem.steady.x, problem.steady.u, exact=False)
+        # The law has to take the state to the goal, so the growth there counts as well.
+        self.growth = growth = max(
+            growth_rate(A, problem.B, problem.dt) for A in (problem.A, there)
+        )
         self.samples = samples = samples_per_step(problem, growth)
         self.short = [samples] * tuning.ROLLOUT_STEPS
+        self.staying = sum(self.short) * problem.dt * self.size  # the cost if e stayed as it is
         longer = max(samples, int(2 * tuning.GROWTH_PER_STEP / growth)) if growth else samples
         self.long = self.short + [longer] * tuning.ROLLOUT_STEPS
         exact = not isinstance(problem.A, np.ndarray)  # differences are dear if A is dense
@@ -92,6 +97,11 @@ class _Rollouts:
     def rivals(self) -> list[Rival]:
         return self._rivals.all(self.samples)
 
+    @cached_property
+    def idle(self) -> float:
+        """What the short rollout costs without feedback."""
+        return self.rollout.cost(0 * self.problem.B.T, self.short)
+
     def on_the_model(self, law: Rival | None, waited: int) -> Rival:
         """Return `law`, unless there is none or a rival costs clearly less.
 
@@ -107,26 +117,26 @@ class _Rollouts:
         cost = self.rollout.cost
         hopeful = self.few or cost(law.K, self.short, tuning.HOPELESS * least) < math.inf
         gain = (hopeful and law.schedule) or law.K
-        if hopeful and cost(gain, self.short, self.margin * least) < math.inf:
+        bound = self.margin * least if self.few else min(self.margin * least, self.idle)
+        if hopeful and cost(gain, self.short, bound) < math.inf:
             return law
         # What the law spends now may pay later, once the modes left by its rival have grown. But
         # the user's run may be short. So it must pay at the rival's later rate of cost, within the
         # short rollout or a share of the time that has passed.
         payback = max(sum(self.short), tuning.PAYBACK_SHARE * waited)
-        allowed = self.margin * payback * cost(rival.K, self.long) / sum(self.long)
+        later = min(cost(rival.K, self.long), cost(0 * law.K, self.long))
+        allowed = self.margin * payback * later / sum(self.long)
         if cost(gain, self.long, allowed if allowed < math.inf else self._promise(law)) < math.inf:
             return law
         return rival
 
     def _is_plainly_sound(self, law: Rival) -> bool:
         """Say whether the law is worth keeping, without a look at all its rivals."""
-        cost, dt = self.rollout.cost, self.problem.dt
+        cost = self.rollout.cost
         if not self.few:
             # It keeps its promise, and pays for growth no more than the present error would cost.
-            bound = min(
-                self._promise(law), sum(self.short) * dt * self.size if self.growth else math.inf
-            )
-            return cost(law.K, self.short, bound) < math.inf
+            bound = min(self._promise(law), self.staying if self.growth else math.inf)
+            return cost(law.K, self.short, min(bound, self.idle)) < math.inf
         # It brings the state to rest, and so wins a run that is long enough.
         gain = law.schedule or law.K
         if (first := cost(gain, self.short)) == math.inf:
@@ -144,19 +154,27 @@ class _Rollouts:
     def on_the_posterior(self, law: Rival) -> Rival:
         """Return `law`, unless it is strong and loses to the best mild one on some drawn models.
 
-        It loses on a draw if it costs clearly more, and by far more than on the mean model.
+        It loses on a draw if it costs clearly more there, and the draw differs from the mean model:
+        either the law costs far more on it, or the mild one far less.
         """
-        posterior = self.problem.belief.posterior
-        if posterior is None or not self._is_strong(law):
+        posterior, effort = self.problem.belief.posterior, self._effort(law)
+        if posterior is None or effort <= tuning.HIGH_EFFORT * self.size:
             return law
-        safe, _ = self._cheapest([rival for rival in self.rivals if not self._is_strong(rival)])
-        gain, short, lost = (self.few and law.schedule) or law.K, self.short, 0
-        ratio = np.divide(self.rollout.cost(gain, short), self.rollout.cost(safe.K, short))
-        margin = max(self.margin, tuning.WORSE_ON_A_DRAW * ratio)
+        gain, short, far = (self.few and law.schedule) or law.K, self.short, tuning.FAR
+        on_mean = self.rollout.cost(gain, short)
+        if effort <= far * tuning.HIGH_EFFORT * self.size and on_mean <= far * self.staying:
+            return law  # it is only just strong, and for a short time
+        mild = [r for r in self.rivals if self._effort(r) <= tuning.HIGH_EFFORT * self.size]
+        (safe, safe_on_mean), lost = self._cheapest(mild), 0
         for coefficients in _draws(posterior):
             drawn = replace(self.rollout, model=self.rollout.model.with_coefficients(coefficients))
             cost = drawn.cost(gain, short)
-            lost += cost == math.inf or drawn.cost(safe.K, short, cost / margin) < math.inf
+            bound = (
+                cost / self.margin
+                if cost > far * on_mean
+                else min(cost / self.margin, safe_on_mean / far)
+            )
+            lost += cost == math.inf or drawn.cost(safe.K, short, bound) < math.inf
             if lost > tuning.LOST_DRAWS:
                 return safe
         return law
@@ -164,23 +182,23 @@ class _Rollouts:
     def _cheapest(self, laws: list[Rival]) -> tuple[Rival, float]:
         """Return the law of least cost, with a penalty on its horizon, and that cost.
 
-        If all blow up, the answer is the shortest horizon.
+        If all blow up, the answer is the law that needs no model.
         """
         best, least = laws[0], math.inf
         for law in laws:
             cost, last = self.rollout.costs(law.K, self.short, least)
             transient = max(cost - last * len(self.short), 0)
             cost += tuning.LOOKAHEAD_PENALTY * law.horizon * transient if cost < math.inf else 0
-            if cost < least or (least == math.inf and law.share == 1):
+            if cost < least or (least == math.inf and law.name == MODEL_FREE):
                 best, least = law, cost
         return best, least
 
-    def _is_strong(self, law: Rival) -> bool:
-        """Say whether the first input, with the error that it makes, costs far more than e does."""
+    def _effort(self, law: Rival) -> float:
+        """Return what the law's first input costs, with the error that it makes in a step."""
         problem = self.problem
         v = law.K @ problem.error
         moved = self.samples * problem.dt * problem.B @ v
-        return v @ problem.R @ v + moved @ (problem.Q @ moved) > tuning.HIGH_EFFORT * self.size
+        return v @ problem.R @ v + moved @ (problem.Q @ moved)
 
 
 def _draws(posterior: Posterior) -> Array:

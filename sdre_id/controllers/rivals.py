@@ -8,10 +8,15 @@ import numpy as np
 
 from .. import checks
 from ..checks import Array
+from ..models import zeros
 from ..optimal import FAILED_TRIAL, Rosenbrock, condensed_gains
 from ..riccati import HorizonGain, finite_horizon_gains, zero_order_hold
 from . import tuning
-from .design import FrozenProblem, GainSchedule
+from .design import FrozenProblem, GainSchedule, held_gain
+from .model_free import integrator_gain
+
+SAMPLED, FINITE = "the sampled-data gain", "a finite-horizon gain"
+MODEL_FREE, WEAKER, IDLE = "the LQR of x' = Bu", "a weakened short-horizon gain", "no feedback"
 
 
 @dataclass
@@ -22,19 +27,13 @@ class Rival:
     is infinite. The design's own law has a `schedule` too, which gives its gain at later states.
     """
 
+    name: str
     K: Array
     P: Array | None = None
     horizon: int = 0
     samples: int = 1
     share: float = 1.0
     schedule: GainSchedule | None = None
-
-    @property
-    def name(self) -> str:
-        """What an event calls it."""
-        if self.share < 1:
-            return "a weakened short-horizon gain" if self.share else "no feedback"
-        return "a finite-horizon gain" if self.horizon else "the sampled-data gain"
 
 
 class Rivals:
@@ -56,7 +55,7 @@ class Rivals:
     def sampled(self) -> Rival | None:
         """Return the gain of the infinite horizon, if there is one and the system is small."""
         last = self._gains[-1] if self._gains else None
-        return Rival(last.K, last.P) if last and last.converged else None
+        return Rival(SAMPLED, last.K, last.P) if last and last.converged else None
 
     def finite(self, horizons: Sequence[int], samples: int) -> list[Rival]:
         """Return the gains of these horizons, which are powers of 2. If they overflow, none."""
@@ -64,29 +63,35 @@ class Rivals:
         if self._gains:
             for horizon in horizons:
                 gain = self._gains[min((horizon * samples).bit_length(), len(self._gains)) - 1]
-                found.append(Rival(gain.K, gain.P, horizon, samples))
+                found.append(Rival(FINITE, gain.K, gain.P, horizon, samples))
             return found
         with contextlib.suppress(*FAILED_TRIAL):
             gains = condensed_gains(
                 problem.A, problem.B, problem.Q, problem.R, samples * problem.dt, horizons
             )
-            found = [Rival(K, None, N, samples) for K, N in zip(gains, horizons, strict=True)]
+            found = [
+                Rival(FINITE, K, None, N, samples) for K, N in zip(gains, horizons, strict=True)
+            ]
         return found
 
     def all(self, samples: int) -> list[Rival]:
-        """Return the gains for ever shorter horizons, then ever less of the last, then none."""
+        """Return the gains for ever shorter horizons, the model-free one, weaker ones, and none."""
         finite = self.finite(tuning.HORIZONS, samples)
         weaker = [_weakened(law, share) for law in finite[:1] for share in tuning.WEAKER]
-        return [*finite[::-1], *weaker, Rival(0 * self.problem.B.T, horizon=1, share=0.0)]
+        B, Q, R, dt = self.problem.B, self.problem.Q, self.problem.R, self.problem.dt
+        free = held_gain(zeros(len(B)), B, integrator_gain(B, Q, R), dt)
+        return [*finite[::-1], Rival(MODEL_FREE, free), *weaker, Rival(IDLE, 0 * free)]
 
     def like(self, law: Rival) -> Rival | None:
         """Return the law of the same horizon and share as one for another frozen problem."""
+        if law.name in (MODEL_FREE, IDLE):
+            return law
         found = self.finite([law.horizon], law.samples) if law.horizon else [self.sampled()]
         return _weakened(found[0], law.share) if found and found[0] else None
 
 
 def _weakened(law: Rival, share: float) -> Rival:
-    return law if share == 1 else replace(law, K=share * law.K, P=None, share=share)
+    return law if share == 1 else replace(law, name=WEAKER, K=share * law.K, P=None, share=share)
 
 
 def samples_per_step(problem: FrozenProblem, growth: float) -> int:

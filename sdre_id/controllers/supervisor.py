@@ -12,7 +12,7 @@ from .design import FrozenProblem, GainSchedule, Law, SDREDesign
 from .memory import Part
 from .model_free import model_free_law
 from .record import StepRecord
-from .review import NO_GAIN, UNCERTAIN, review
+from .review import NO_GAIN, review
 from .rivals import Rival, Rivals
 
 
@@ -22,12 +22,12 @@ class Monitor:
 
     Attributes:
         cleared: The largest ‖K‖ that the last review saw, if the law passed it.
-        peak: The largest running cost at the start or at a review.
+        ceiling: The running cost that brings a review.
         level: A running cost that has to halve within `patience` steps, of which `waited` are gone.
     """
 
     cleared: float = 0.0
-    peak: float = 0.0
+    ceiling: float = 0.0
     level: float = 0.0
     waited: int = 0
     patience: int = tuning.ROLLOUT_STEPS
@@ -36,26 +36,34 @@ class Monitor:
         """Note a step, and return whether it gives cause for a review.
 
         The running cost is ℓ = eᵀQe + vᵀRv. It gives cause if it has risen far, or hasn't fallen
-        for long. So do two ratios, unless as strong a gain has passed a review already:
+        for long. So do three signs, unless as strong a gain has passed a review already:
 
         - The effort vᵀRv / eᵀQe. It is at most about 1, unless v pays for predicted growth.
         - The lag |v + Ke|²_R / ℓ: how much continuous feedback would change v within a sample.
+        - On a field, an input that feeds the error: eᵀQBv > 0. An ODE's often has to.
         """
         e, R = problem.error, problem.R
         v = law.u if problem.goal is None else law.u - problem.goal.u
         change = v + law.K.dot(e)
-        size, effort, lag = e.dot(problem.Q @ e), v.dot(R).dot(v), change.dot(R).dot(change)
+        weighted = problem.Q @ e
+        size, effort, lag = e.dot(weighted), v.dot(R).dot(v), change.dot(R).dot(change)
         running, self.waited = float(size + effort), self.waited + 1
-        if not self.peak or running < self.level / 2:
-            self.peak, self.level, self.waited = self.peak or running, running, 0
+        if not self.ceiling or running < self.level / 2:
+            self.ceiling, self.level, self.waited = (
+                self.ceiling or tuning.FIRST_RISE * running,
+                running,
+                0,
+            )
         if self.waited >= self.patience:
             self.patience *= tuning.PATIENCE_GROWTH
-        elif running <= tuning.RISE * self.peak:
-            if effort <= tuning.HIGH_EFFORT * size and lag <= tuning.HIGH_LAG * running:
+        elif running <= self.ceiling:
+            mild = effort <= tuning.HIGH_EFFORT * size and lag <= tuning.HIGH_LAG * running
+            matters = len(e) > tuning.FEW_STATES and running > tuning.NEGLIGIBLE * self.ceiling
+            if mild and not (matters and weighted.dot(problem.B).dot(v) > 0):
                 return False
             if np.linalg.norm(law.K) <= (1 + tuning.DRIFT) * self.cleared:
                 return False
-        self.peak, self.level, self.waited = max(self.peak, running), running, 0
+        self.ceiling, self.level, self.waited = max(self.ceiling, tuning.RISE * running), running, 0
         return True
 
 
@@ -93,7 +101,7 @@ class Takeover:
         coefficients = problem.belief.model.coefficients
         return (
             self.age >= self.life
-            or (self.reason == UNCERTAIN and not np.array_equal(coefficients, self.coefficients))
+            or not np.array_equal(coefficients, self.coefficients)
             or (_has_drifted(problem.error, self.expected) and self.is_stale(problem))
         )
 
@@ -104,7 +112,9 @@ class Takeover:
             self.life = min(2 * last.life, tuning.ROLLOUT_STEPS)
         if last.wait:
             self.reason, self.wait, self.pause = last.reason, last.wait - 1, last.pause
-        elif len(self.B) > tuning.DENSE_UP_TO and self.reason != UNCERTAIN:
+        elif len(self.B) > tuning.DENSE_UP_TO and not _has_drifted(
+            self.coefficients, last.coefficients
+        ):
             self.wait = self.pause = 2 * last.pause + 1
 
 
@@ -163,7 +173,7 @@ class Supervisor(Part):
             own = None
             if law is not None:
                 schedule = GainSchedule(self.design, problem, law.K)
-                own = Rival(schedule(problem.belief.x), law.P, schedule=schedule)
+                own = Rival(self.design.law, schedule(problem.belief.x), law.P, schedule=schedule)
             if (finding := review(own, problem, last.steps + last.age if last else 0)) is None:
                 assert law is not None
                 state.takeover, state.monitor.cleared = None, schedule.strongest

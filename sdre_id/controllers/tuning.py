@@ -121,8 +121,12 @@ HIGH_EFFORT, HIGH_LAG = 10.0, 0.03
 """The `Monitor`'s two ratios above which a law is reviewed. On an integrator, that lag goes with a
 loss of 0.5% against the sampled-data gain. The first also says which laws count as strong."""
 
-RISE, PATIENCE_GROWTH = 4.0, 4
-"""The rise of the running cost that brings a review, and how much longer it may stall next time."""
+FIRST_RISE, RISE, PATIENCE_GROWTH = 1.05, 4.0, 4
+"""The rise of the running cost that brings the first review, and that which brings another; and how
+much longer it may stall after a review for stalling."""
+
+NEGLIGIBLE = 0.01
+"""The share of the highest running cost below which the sign of eᵀQBv is of no account."""
 
 DRIFT = 0.25
 """The relative change of a gain, or of the frozen model, that outdates a review."""
@@ -168,5 +172,5 @@ such as the speed of short waves."""
 DRAWS, LOST_DRAWS = 6, 1
 """The models drawn from the posterior, and on how many of them a strong law may lose."""
 
-WORSE_ON_A_DRAW = 2.0
-"""The factor by which it must compare worse on a draw than on the mean model, to lose there."""
+FAR = 2.0
+"""The factor by which a cost on a draw must differ from that on the mean model, to matter."""

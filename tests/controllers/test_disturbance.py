@@ -167,7 +167,8 @@ def test_a_transient_is_no_disturbance(make):
     problem = make()
     problem = problem.replace(t_end=300 * problem.dt, make_plant=problems.implicit_euler_plant)
     controller = SDREController.from_problem(problem)
-    assert not simulate(problem, controller).events and controller.steady_state is None
+    assert all(event != ESTIMATED for _, event in simulate(problem, controller).events)
+    assert controller.steady_state is None
 
 
 @st.composite
