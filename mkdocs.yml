@@ -40,6 +40,7 @@ nav:
       - settings.md
   - How it works:
       - method.md
+      - checked-law.md
       - identification.md
       - riccati.md
       - hyperl.md
