@@ -121,8 +121,8 @@ plt.show()
 # Holding $u = -Kx_k$ over a step treats the feedback *explicitly*, however well the plant is
 # integrated. Cheap control makes a fast pole (lesson 1), and once that passes about $2/\Delta t$
 # the loop overshoots as explicit Euler did. The cure is the same: use $u = -K\hat x$, where
-# $\hat x = (I - \Delta t\,(A - BK))^{-1} x_k$ predicts the *next* state. That is the package's
-# default, `law="predicted"`.
+# $\hat x = (I - \Delta t\,(A - BK))^{-1} x_k$ predicts the *next* state. That is
+# `law="predicted"`, which the default law follows wherever it is sound.
 
 # %%
 cheap = problem.replace(R=1e-5)
