@@ -14,7 +14,7 @@ from ..models import LibraryModel, Model, zeros
 from . import tuning
 from .clock import Sample
 from .design import FrozenProblem
-from .disturbed import Anchor, Disturbed
+from .disturbed import Anchor, Disturbed, mean_rate
 from .estimators import Belief
 from .memory import Part
 from .observer import SDREObserver
@@ -159,8 +159,9 @@ class Disturbance(Part):
         state, rate, limits = self.state, window.change / window.time, problem.limits
         if limits and ((window.inputs <= limits[0]) | (window.inputs >= limits[1])).all():
             return  # no estimate could add to the inputs, and it would outlast the overload
+        span = window.span - problem.dt / 2  # a row's input acted before its time
         if usable := problem.belief.usable:
-            expected = problem.belief.model.f(window.x, window.u)
+            expected = mean_rate(problem.belief.model, window.x, window.u, span)
         else:
             expected = problem.B @ (window.u - problem.steady.u)
         if (expected[window.frozen] != 0).any() and window.norm(window.noise) > floor:
@@ -184,5 +185,5 @@ class Disturbance(Part):
                 state.share = max(tuning.SHARE_AFTER_OVERSHOOT * state.share, tuning.LEAST_SHARE)
             state.miss = miss
         rate = expected + state.share * (rate - expected) if usable else rate
-        anchor = Anchor(window.x, window.u, rate)
+        anchor = Anchor(window.x, window.u, rate, span)
         state.anchor = self.observer.adopt(anchor) if self.observer else anchor

@@ -4,19 +4,33 @@ import copy
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ..checks import Array
 from ..models import Model
 
+TIMES = 128
+"""The points over which a term in t is averaged."""
+
 
 @dataclass
 class Anchor:
-    """The plant's `rate` x' at the state `x` and the input `u`."""
+    """The plant's `rate` x' at the state `x` and the input `u`, as a mean over a `span` of time."""
 
     x: Array
     u: Array
     rate: Array
+    span: Any = (0.0, 0.0)
+
+
+def mean_rate(model: Model, x: Array, u: Array, span: Any) -> Array:
+    """Return f(x, u, t), shape (n,), averaged over the `span` (first, last) as a `Window` is."""
+    if not model.depends_on_time:
+        return model.f(x, u)
+    s = np.linspace(0, 1, 2 * TIMES + 1)[1::2]
+    rates = model.at(span[0] + s * (span[1] - span[0])).f(x + 0 * s[:, None], u + 0 * s[:, None])
+    return np.average(rates, axis=0, weights=s * (1 - s))
 
 
 class Disturbed:
@@ -27,8 +41,12 @@ class Disturbed:
 
     def __init__(self, nominal: Model, anchor: Anchor) -> None:
         self.nominal, self.anchor = nominal, anchor
-        self.d = anchor.rate - nominal.f(anchor.x, anchor.u)
-        self.c = self.d if nominal.c is None else nominal.c + self.d
+        self.d = anchor.rate - mean_rate(nominal, anchor.x, anchor.u, anchor.span)
+
+    @property
+    def c(self) -> Array:
+        """The constant term, shape (n,)."""
+        return self.d if self.nominal.c is None else self.nominal.c + self.d
 
     def f(self, x: ArrayLike, u: ArrayLike | None = None) -> Array:
         """Return x', shape (..., n)."""

@@ -80,7 +80,8 @@ class Estimator(Part):
             if (missing := self._state(1.0 * missing) > 0).all():
                 raise
             y[missing] = np.nan
-        return self.screen.clean(y, sample, self.model, learner, record.events)
+        model = self.model.at(sample.t - sample.interval / 2)
+        return self.screen.clean(y, sample, model, learner, record.events)
 
     def _state(self, y: Any) -> Array:
         x = self.model.space.state(y)

@@ -1,6 +1,6 @@
 """The one step that every controller takes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
@@ -65,7 +65,7 @@ class Feedback:
         sample = self.clock.read(x, t, applied)
         with single_thread(self.estimator.model.states):
             now = self.estimator.update(sample, record)  # Bayes' rule gives μ
-            belief = self._after_delay(self.disturbance.added_to(now))
+            belief = self._when_acting(self.disturbance.added_to(now), sample.t)
             Q, R, limits = self.objective.at(belief)
             goal = self.reference.at(sample.t, belief, record)
             A, B = self.design.freeze(belief, goal)  # A(x; μ) and B(x; μ)
@@ -77,8 +77,10 @@ class Feedback:
             self.disturbance.note(sample, now.x, problem, law.K, record)
         return self.clock.hold(self.dither.add(u, law.dither, sample.index, limits))
 
-    def _after_delay(self, belief: Belief) -> Belief:
+    def _when_acting(self, belief: Belief, t: float) -> Belief:
         """Return the belief for the sample at which this step's input will begin to act."""
+        if belief.model.depends_on_time:
+            belief = replace(belief, model=belief.model.at(t))
         if not self.delay:
             return belief
         idle = idle_input(self.objective.at(belief)[2], belief.model.inputs)

@@ -100,24 +100,27 @@ class SDREObserver:
     def reset(self) -> None:
         """Forget every sample."""
         self.solver.reset()
+        self.model = self.model.at(0)
         self.estimate: Array | None = None
         self.gain: Array | None = None
         self.anchor: Anchor | None = None
         self.events: list[str] = []
 
-    def update(self, y: ArrayLike, u: ArrayLike | None = None, *, dt: Any = None) -> Array:
+    def update(
+        self, y: ArrayLike, u: ArrayLike | None = None, *, dt: Any = None, t: float | None = None
+    ) -> Array:
         """Return the estimate, shape (n,), after the measurement y, shape (q,).
 
         `u`, shape (m,), is the input held since the last sample; None means zero. `dt` is the time
-        since then, if it is not the usual one.
+        since then, if it is not the usual one. `t` is the time for terms in t, by default from 0.
         """
         y = checks.vector("The measurement y", y, len(self.C))
+        x, elapsed = self.x0, 0.0
         if self.estimate is not None:
-            self.estimate = self.correct(self.predict(self.estimate, u, dt=dt), y)
-        elif self.x0 is not None:
-            self.estimate = self.correct(self.x0, y)
-        else:
-            self.estimate = self._first_estimate(y)
+            elapsed = self.dt if dt is None else checks.duration("dt", dt)
+            x = self.predict(self.estimate, u, dt=elapsed)
+        self.model = self.model.at(self.model.time + elapsed if t is None else t)
+        self.estimate = self._first_estimate(y) if x is None else self.correct(x, y)
         return self.estimate.copy()
 
     def _first_estimate(self, y: Array) -> Array:

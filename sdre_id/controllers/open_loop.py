@@ -3,7 +3,7 @@
 import contextlib
 from collections import deque
 from collections.abc import Iterator
-from functools import reduce
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -69,7 +69,9 @@ class OpenLoop:
         shooting, run = self._shooting, self._policy.run
         u = run.inputs[min(k, len(run.inputs) - 1)].copy()  # the last `delay` inputs never act
         if k < len(run.inputs) and not self._blind:
-            x = reduce(shooting.advance, self._waiting, shooting.model.space.state(x))
+            x = shooting.model.space.state(x)
+            for j, waiting in enumerate(self._waiting):
+                x = shooting.advance(x, waiting, (k + j) * self.dt)
             u = self._policy(k, x).clip(*shooting.limits)
         self._waiting.append(u.copy())
         self._steps += 1
@@ -96,8 +98,9 @@ def open_loop_optimum(problem: Problem, *, rtol: float = 1e-6, sweeps: int = 200
     size = 8 * problem.steps * (6 * n + 300 * m) + 4000 * n
     checks.memory(f"An optimum over {problem.steps} steps of {n} states", size, "Use fewer steps")
     plant = problem.plant.plant if isinstance(problem.plant, Delayed) else problem.plant
+    own = plant if isinstance(plant, OWN_STEPS) else AccuratePlant(problem.model, problem.dt)
     shooting = Shooting(
-        plant if isinstance(plant, OWN_STEPS) else AccuratePlant(problem.model, problem.dt),
+        (lambda x, u, t: own(x, u)) if isinstance(own, SpectralPlant) else own,
         problem.model,
         IMPLICIT_EULER if isinstance(plant, ImplicitEulerPlant) else SECOND_ORDER,
         problem.cost,
@@ -107,6 +110,7 @@ def open_loop_optimum(problem: Problem, *, rtol: float = 1e-6, sweeps: int = 200
     )
     with single_thread(n), np.errstate(all="ignore"):
         idle = shooting.run(problem.x0, problem.delay, lambda k, x: np.zeros(m))
+        shooting = replace(shooting, start=problem.delay * problem.dt)
         run = min(
             _first_guesses(problem, shooting, idle.states[-1]),
             key=lambda run: run.cost,

@@ -27,7 +27,7 @@ class Observed(Estimator):
         self.observer = observer
 
     def update(self, sample: Sample, record: StepRecord) -> Belief:
-        record.estimate = self.observer.update(sample.y, sample.input, dt=sample.dt)
+        record.estimate = self.observer.update(sample.y, sample.input, dt=sample.dt, t=sample.t)
         record.events += self.observer.events
         return Belief(self.model, record.estimate)
 

@@ -23,17 +23,18 @@ EXPONENTIAL_UP_TO = 32
 def predicted(
     belief: Belief, inputs: list[Array], idle: Array, dt: float, record: StepRecord
 ) -> Belief:
-    """Return the belief with its state carried through the `inputs`, each (m,) and held for dt.
+    """Return the belief at the state and time after the `inputs`, each (m,) and held for dt.
 
     Without a usable model, x' = B (u − `idle`) stands in, as it does for the law.
     """
-    model, x = belief.model, belief.x
+    model, x, t = belief.model, belief.x, belief.model.time
+    belief = replace(belief, model=model.at(t + len(inputs) * dt))
     if not belief.usable:
         B = cast(LibraryModel, model).guessed_B(x, dt)
         return replace(belief, x=x + dt * B @ (inputs - idle).sum(axis=0))
     with contextlib.suppress(*FAILED_TRIAL), np.errstate(all="ignore"):
-        for u in inputs:
-            x = x + _change(model, x, u, dt)
+        for k, u in enumerate(inputs):
+            x = x + _change(model.at(t + (k + 0.5) * dt), x, u, dt)
         if np.abs(x).max() < LARGEST_STATE:
             return replace(belief, x=x)
     record.events.append(BLOWS_UP)

@@ -43,12 +43,14 @@ class Window:
     Attributes:
         x, u: The means.
         change, time: How far x and t move in half of the late rows. Their ratio is the mean of x'.
+        span: The first and the last time of the late rows.
     """
 
     def __init__(self, rows: Array, weights: Array) -> None:
         n, (mean, slope) = len(weights), MEAN_AND_SLOPE.dot(rows[-LATE:])
         self.states, self.inputs, self.weights = rows[:, :n], rows[-LATE:, n:-1], weights
         self.x, self.u, self.change, self.time = mean[:n], mean[n:-1], slope[:n], slope[-1]
+        self.span = mean[-1] + np.array([-self.time, self.time])
 
     def norm(self, x: Array) -> float:
         """Return the weighted norm of x, shape (n,)."""

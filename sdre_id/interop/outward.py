@@ -164,13 +164,20 @@ def _output_feedback(source: OutputFeedback, dt: float | None) -> dict[str, Any]
         raise InputError("dt is 0, but an observer works on samples; leave it out.")
     parts = _controller(source.controller, dt)
     observer, law = copy.deepcopy(source.observer), parts["outfcn"]
-    correct = _from_scratch(observer, observer.correct)
+
+    def correct_at(t: Array, predicted: Array, y: Array) -> Array:
+        observer.model = observer.model.at(t.item())
+        return observer.correct(predicted, y)
+
+    correct = _from_scratch(observer, correct_at)
 
     def output(t: float, predicted: Array, y: Array, params: Any) -> Array:
-        return law(t, None, correct(predicted, y), params)
+        return law(t, None, correct(t, predicted, y), params)
 
     def update(t: float, predicted: Array, y: Array, params: Any) -> Array:
-        return observer.predict(correct(predicted, y), output(t, predicted, y, params))
+        x, u = correct(t, predicted, y), output(t, predicted, y, params)
+        observer.model = observer.model.at(t)
+        return observer.predict(x, u)
 
     q, n = observer.C.shape
     signals = {"inputs": _labels("y", q), "states": _labels("prediction", n)}

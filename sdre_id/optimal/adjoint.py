@@ -78,13 +78,14 @@ class Shooting:
     `advance(x, u)` gives the runs. Their derivatives are those of `scheme` on the `model`.
     """
 
-    advance: Callable[[Array, Array], Array]
+    advance: Callable[[Array, Array, float], Array]
     model: Model
     scheme: Scheme
     cost: Cost
     target: Array
     limits: Limits
     dt: float
+    start: float = 0.0
 
     def run(self, x0: Array, steps: int, law: Callable[[int, Array], Array]) -> Trajectory:
         """Return the run from x0, shape (n,), under the inputs `law(k, x)`, clipped."""
@@ -92,19 +93,22 @@ class Shooting:
         total = 0.0
         for k in range(steps):
             inputs[k] = law(k, states[k]).clip(*self.limits)
-            states[k + 1] = self.advance(states[k], inputs[k])
+            states[k + 1] = self.advance(states[k], inputs[k], self.start + k * self.dt)
             total += self.dt * self.cost(states[k + 1], inputs[k], self.target)
             if not total < BLOWN_UP:
                 raise ConvergenceError("The model blew up.")
         return Trajectory(states, inputs, total)
 
-    def adjoint_step(self, x: Array, u: Array, x_next: Array, Y: Array) -> tuple[Array, Array]:
+    def adjoint_step(
+        self, x: Array, u: Array, x_next: Array, Y: Array, k: int = 0
+    ) -> tuple[Array, Array]:
         """Return (∂x_next/∂x)ᵀY, shape (n, k), and (∂x_next/∂u)ᵀY, shape (m, k), for Y (n, k)."""
         by_state, by_input = np.zeros_like(Y), np.zeros((len(u), Y.shape[1]))
         for a, gamma, c in reversed(self.scheme):
             z, rate = x + c * (x_next - x), 1 / (gamma * self.dt)
-            solved = -factorize(self.model.jacobian(z, u), rate).solve(Y, transpose=True)
-            by_input += self.model.B(z).T @ solved
+            model = self.model.at(self.start + (k + c) * self.dt)
+            solved = -factorize(model.jacobian(z, u), rate).solve(Y, transpose=True)
+            by_input += model.B(z).T @ solved
             by_state += (1 - a) * rate * solved
             Y = a * rate * solved
         return by_state, by_input
@@ -122,7 +126,7 @@ class Shooting:
                 weight, projected = Q, 2 * self.dt * W.T @ (Q @ W)
             from_state, from_input = self.cost.gradient(x_next, u, self.target)
             both = np.column_stack([adjoint + self.dt * from_state, W])
-            by_state, by_input = self.adjoint_step(x, u, x_next, both)
+            by_state, by_input = self.adjoint_step(x, u, x_next, both, k)
             A, B, S = by_state[:, 1:].T @ W, by_input[:, 1:].T, S + projected
             g, G = by_input[:, 0] + self.dt * from_input, B.T @ S @ A
             H = 2 * self.dt * (1 + regularisation) * R + B.T @ S @ B
