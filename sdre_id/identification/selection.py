@@ -72,6 +72,8 @@ class Selection:
             signs = np.where(self._signs, self._signs, self._damping * ~best.chosen)
             if (likely := stepwise(best, penalty, signs, self._favoured)) is not best:
                 predictive = self._with_diffusion(likely, scales)[1:]
+            if not self._library.space.axes and not (predictive * self._damping[1:] > 0).any():
+                predictive = predictive + self._light_damping(likely, scales, largest)[1:]
         root = np.column_stack([whole.root[1:], mean - whole.mean[1:]])
         library, present = self._library, self._free[best.chosen[1:]].tolist()
         active = [n for j, n in enumerate(library.names) if j in present or library.known.get(n)]
@@ -110,6 +112,18 @@ class Selection:
         # Without clear evidence, the highest even derivative is taken to dissipate or be absent.
         signs = np.where(self._signs, self._signs, self._leading * ~clear)
         return stepwise(Subset(factor, clear), penalty, signs, self._favoured)
+
+    def _light_damping(self, subset: "Subset", scales: Array, largest: float) -> Array:
+        """Return a little of each damping term that the data leave open, for a model with none.
+
+        An undamped mode that the inputs barely reach leaves the Riccati equation with no solution.
+        """
+        spread, sign = subset.std * scales, np.sign(self._damping)
+        undecided = (
+            ~subset.chosen & (self._signs * sign >= 0) & (spread > tuning.LEAST_TERM * largest)
+        )
+        undecided &= subset.mean * sign > -subset.std
+        return undecided * sign * tuning.LEAST_TERM * largest / (scales + TINY)
 
     def _with_diffusion(self, best: "Subset", scales: Array) -> Array:
         """Return the mean of `best`, with some diffusion if it has none but the data allow for it.

@@ -128,6 +128,15 @@ def test_a_late_input_or_a_lagging_sensor_is_named_and_allowed_for(pendulum, too
     np.testing.assert_allclose(identifier.posterior.mean, pendulum.model.coefficients, atol=0.08)
 
 
+def test_damping_that_the_data_leave_open_is_in_the_model():
+    library = Library([Term("spring", A=[[0, 1], [-1, 0]]), Term("loss", A=-np.eye(2))], states=2)
+    t, identifier = 0.1 * np.arange(9), WeakFormIdentifier(library)
+    states = np.c_[np.sin(t), np.cos(t)] + 0.003 * np.random.default_rng(0).normal(size=(9, 2))
+    for x, x_next in pairwise(states):
+        identifier.update(x, np.zeros(0), x_next, 0.1)
+    assert identifier.posterior["loss"] == 0 < identifier.posterior.predictive_mean[1] < 0.02
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_likely_term_is_in_the_model_if_it_damps_but_never_in_the_equation(sign):
     library = Library([Term("spring", A=[[0, 1], [-1, 0]]), Term("loss", A=-np.eye(2))], states=2)
