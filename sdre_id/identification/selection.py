@@ -111,7 +111,15 @@ class Selection:
         clear = mean**2 > penalty * std**2
         # Without clear evidence, the highest even derivative is taken to dissipate or be absent.
         signs = np.where(self._signs, self._signs, self._leading * ~clear)
-        return stepwise(Subset(factor, clear), penalty, signs, self._favoured)
+        best = stepwise(Subset(factor, clear), penalty, signs, self._favoured)
+        # A motion that starts from rest looks like growth, so another term may explain it as well.
+        growing = best.chosen & ~clear & (best.mean * self._damping < 0)
+        if self._library.space.axes or not growing.any():
+            return best
+        signs = np.where(signs, signs, self._damping * ~clear)
+        rival = stepwise(Subset(factor, clear), penalty, signs, self._favoured)
+        explains = (rival.chosen & ~best.chosen).any()
+        return rival if explains and rival.chi2 < best.chi2 + SUPPORT**2 else best
 
     def _light_damping(self, subset: "Subset", scales: Array, largest: float) -> Array:
         """Return a little of each damping term that the data leave open, for a model with none.
@@ -161,6 +169,7 @@ class Subset:
     Attributes:
         mean, std: The estimate of each chosen parameter, and that of any other if it alone were
             added, both of shape (k,). Dropping or adding one changes χ² by (mean/std)².
+        chi2: The χ² of the chosen ones' estimate.
     """
 
     def __init__(self, factor: Array, chosen: Array) -> None:
@@ -169,6 +178,7 @@ class Subset:
         factor = triangle(factor[:, [*order.tolist(), -1]])
         root = lapack.dtrtri(factor[:k, :k])[0] if k else factor[:0, :0]
         others, residual = factor[k:, k:-1], factor[k:, -1]
+        self.chi2 = float(residual @ residual)
         variance = 1 / (others**2).sum(axis=0)
         self.mean, self.std = np.empty((2, len(chosen)))
         self.mean[order[:k]] = root @ factor[:k, -1]
