@@ -1,6 +1,6 @@
 """From a sample to a belief about the model and the state."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from . import tuning
 from .clock import Sample
 from .memory import Part
 from .record import StepRecord
+from .runaway import RUNAWAY, Runaway
 from .screening import Quality, Screen
 
 LARGEST_STATE = 1e40  # not far beyond, the terms and their squares overflow
@@ -44,6 +45,7 @@ class EstimatorState:
     x: Array | None = None
     time: float = 0.0
     impulse: Array | float = 0.0
+    runaway: Runaway = field(default_factory=Runaway)
 
 
 class Estimator(Part):
@@ -135,6 +137,13 @@ class Learner(Estimator):
             mean = (last.impulse + sample.dt * u) / time if last.time else u
             identifier.update(last.x, mean, x, time)
             record.events += identifier.events
+            if self.screen and identifier.usable:  # the textbook laws have nothing added
+                state.runaway = last.runaway
+                state.runaway.note(self.model, last.x, mean, x)
+            if state.runaway.is_certain:
+                identifier.reset()
+                record.events.append(RUNAWAY)
+                state.runaway = Runaway()
         elif last.time < tuning.LONGEST_GLITCH * sample.dt:
             state = EstimatorState(last.x, last.time + sample.dt, last.impulse + sample.dt * u)
         self.state, record.posterior = state, self._follow()

@@ -115,6 +115,12 @@ MODEL_ERROR = 0.3
 """With a disturbance the model is known to be wrong. The target then counts as held if the closest
 steady state is nearer to it than this share of the cheapest one's distance."""
 
+# A runaway
+
+RUNAWAY_STEPS, RUNAWAY_GROWTH = 10, 4.0
+"""The ever longer steps against the model, and their growth, that refute it. Noise gives ten rising
+lengths in a row once in 40 million steps."""
+
 # When the checked law is reviewed
 
 HIGH_EFFORT, HIGH_LAG = 10.0, 0.03

@@ -23,6 +23,8 @@ from sdre_id import (
 )
 from sdre_id.controllers import Belief, Estimator
 from sdre_id.controllers.review import COARSE, COSTLY, NO_GAIN, UNCERTAIN
+from sdre_id.controllers.runaway import RUNAWAY
+from sdre_id.identification import WeakFormIdentifier
 
 
 def held(A, B, dt):
@@ -200,3 +202,27 @@ def test_a_controller_that_is_saved_while_overruled_continues_the_same(tmp_path)
     assert (
         run(second.restore(tmp_path / "memory.npz"), plant, y, 12)[0] == run(first, plant, y, 12)[0]
     )
+
+
+def test_a_model_that_drives_the_plant_away_is_forgotten():
+    class Stubborn(WeakFormIdentifier):
+        """Holds the wrong sign of the gain until it is reset a second time."""
+
+        resets = 0
+
+        def reset(self):
+            super().reset()
+            self.resets += 1
+            if self.resets <= 2:
+                self.posterior, self.usable = Posterior(library, [-1, -2], np.zeros((2, 2))), True
+
+        def update(self, *transition):
+            if self.resets > 2:
+                super().update(*transition)
+
+    library = Library([Term("a", A=1), Term("b", B=1)], states=1)
+    Ad, Bd = held(np.array([[0.5]]), np.array([[2.0]]), 0.02)
+    controller = OnlineRLController(library, R=0.05, dt=0.02, identifier=Stubborn(library))
+    _, x, events = run(controller, lambda x, u: Ad @ x + Bd @ u, np.ones(1), 200)
+    assert RUNAWAY.split(", so ")[0] in events and abs(x[0]) < 1e-6
+    assert controller.posterior.mean == pytest.approx([0.5, 2], rel=0.05)
