@@ -65,14 +65,6 @@ class Law:
     planned: bool = True
 
 
-def freeze(belief: Belief, goal: SteadyState | None) -> tuple[Matrix, Array]:
-    """Return A(x) and B(x). Around a steady state, A is that of the error x − x_s."""
-    model, x = belief.model, belief.x
-    if goal is None:
-        return model.matrices(x)
-    return error_matrix(model, x, goal.x, goal.u), model.B(x)
-
-
 def held_gain(A: Matrix, B: Array, K: Array, dt: float) -> Array:
     """Return K (I − dt (A − BK))⁻¹, shape (m, n), with which the predicted law acts on e."""
     return np.array([solve_closed_loop(A.T, K.T, B.T, row, dt) for row in K])
@@ -83,7 +75,8 @@ class SDREDesign:
 
     The `"current"` law is v = −K e. The `"predicted"` law is v = −K ê, where
     ê = (I − dt (A − BK))⁻¹ e is the next error under that very law. Holding −Ke over a step
-    overshoots when control is cheap, and the predicted law doesn't.
+    overshoots when control is cheap, and the predicted law doesn't. The `"checked"` law is the
+    predicted one here: the `Supervisor` does the checking.
     """
 
     def __init__(self, law: str, solver: Any) -> None:
@@ -96,8 +89,11 @@ class SDREDesign:
         self.solver.reset()
 
     def freeze(self, belief: Belief, goal: SteadyState | None) -> tuple[Matrix, Array]:
-        """Return the A and B that the gain is for."""
-        return freeze(belief, goal)
+        """Return A(x) and B(x). Around a steady state, A is that of the error x − x_s."""
+        model, x = belief.model, belief.x
+        if goal is None:
+            return model.matrices(x)
+        return error_matrix(model, x, goal.x, goal.u), model.B(x)
 
     def solve(self, problem: FrozenProblem) -> Law | None:
         """Return the law, or None if there is no stabilising gain. Then `refusal` says why."""
@@ -122,19 +118,23 @@ class SDREDesign:
 class GainSchedule:
     """The `held_gain` of a design as a function of x, for a rollout that starts with the gain K.
 
+    Where there is no stabilising gain, the last one stays. It has a solver of its own, so that the
+    design keeps its warm start.
+
     Attributes:
         strongest: The largest ‖K‖ so far.
     """
 
     def __init__(self, design: SDREDesign, problem: FrozenProblem, K: Array) -> None:
-        self._design, self._problem, self._K, self._solver = design, problem, K, GainSolver()
-        self._last, self.strongest = K, float(np.linalg.norm(K))
+        self._design, self._problem, self._solver = design, problem, GainSolver()
+        self._first = self._last = K
+        self.strongest = float(np.linalg.norm(K))
 
     def __call__(self, x: Array) -> Array:
         problem = self._problem
-        if x is problem.belief.x:
-            self._last = self._K
-            return held_gain(problem.A, problem.B, self._K, problem.dt)
+        if np.array_equal(x, problem.belief.x):  # a rollout starts
+            self._last = self._first
+            return held_gain(problem.A, problem.B, self._first, problem.dt)
         A, B = self._design.freeze(Belief(problem.belief.model, x), problem.goal)
         with contextlib.suppress(RiccatiError):
             self._last = self._solver.solve(A, B, problem.Q, problem.R).K
@@ -154,11 +154,10 @@ class _Linearisation:
 class LQRDesign(SDREDesign):
     """The fixed gain of the Jacobian at the goal. It is found again only when the goal changes."""
 
-    _fixed: _Linearisation | None = None
-
     def __init__(self, law: str, solver: Any, objective: Objective) -> None:
         super().__init__(law, solver)
         self._objective = objective
+        self._fixed: _Linearisation | None = None
 
     def reset(self) -> None:
         super().reset()

@@ -25,32 +25,73 @@ ESTIMATED = "The plant rests where its model wouldn't, so a disturbance was esti
 AWAY = "The state stays {:.2g} away from the target, which is more than the noise."
 
 
+ClosedLoop = Callable[[Array], Array]
+"""The product with M = (I − T (A − BK))⁻¹: about what the loop leaves of an error after time T."""
+
+
 @dataclass
 class DisturbanceState:
     """The samples (x, u, t) of this episode, and what follows from them.
 
     Attributes:
-        block, levels, count: The latest samples, the means of older ones, and their blocks.
-        largest, farthest: The largest norms so far of the state, and of its error.
-        first: The mean and the noise of the state in the first window, shape (2, n).
+        block: The x, u and [t] of each sample in the unfinished block, in one list.
+        levels, blocks: The means of older samples, as in `extend`, and the number of their blocks.
+        largest_state, largest_offset: The largest norms so far of x, and of x − target.
+        first_mean, first_noise: Those of the state in the first window, shape (n,).
         anchor: The rate that the plant was last seen to have, which fixes d.
-        level, bound: d follows the windows of this level while their miss is below the bound.
-        miss, share: The last miss that changed d, and the share of the residual that d follows.
-        away: How far the state stays from the target, or 0 if that is within the noise.
+        followed_level: The level of the windows that d follows, if any.
+        envelope: The size of a miss below which d goes on following them. It decays.
+        last_miss: The last miss with a clear sign that changed d.
+        share: The share of the residual that is added to d.
+        reported_offset: How far the state stays from the target, or 0 if that is within the noise.
     """
 
     block: list[Any] = field(default_factory=list)
     levels: list[Array] = field(default_factory=list)
-    count: int = 0
-    largest: float = 0.0
-    farthest: float = 0.0
-    first: Array | None = None
+    blocks: int = 0
+    largest_state: float = 0.0
+    largest_offset: float = 0.0
+    first_mean: Array | None = None
+    first_noise: Array | None = None
     anchor: Anchor | None = None
-    level: int | None = None
-    bound: float = 0.0
-    miss: Array | None = None
+    followed_level: int | None = None
+    envelope: float = 0.0
+    last_miss: Array | None = None
     share: float = 1.0
-    away: float = 0.0
+    reported_offset: float = 0.0
+
+    @property
+    def scale(self) -> float:
+        """The largest norm so far of the state or its offset."""
+        return max(self.largest_state, self.largest_offset)
+
+    @property
+    def resolution(self) -> float:
+        """The norm below which a difference of states is put down to rounding."""
+        return tuning.RESOLUTION * self.scale
+
+
+class Miss:
+    """How far the mean `residual` r of a window moves the closed loop in the window's duration T.
+
+    Attributes:
+        vector, size: M T r, shape (n,), and its norm.
+        unsettled: ‖M · M T r‖, which is near the size if T is shorter than the loop's response.
+        noise: The size that noise or rounding alone could give.
+    """
+
+    def __init__(self, residual: Array, window: Window, M: ClosedLoop, resolution: float) -> None:
+        self.vector = M(window.duration * residual)
+        self.size = window.norm(self.vector)
+        self.unsettled = window.norm(M(self.vector))
+        self.noise = resolution
+        if self.size > 0:  # the noise of x' acts for about ‖M‖ T
+            self.noise = max(window.noise_bound(self.unsettled / self.size), resolution)
+
+    def is_a_disturbance(self, window: Window) -> bool:
+        """Say whether it is beyond the noise, and more than a transient would explain."""
+        transient = max(window.drift, self.unsettled)
+        return self.size > self.noise and transient <= tuning.AT_REST * self.size
 
 
 class Disturbance(Part):
@@ -82,108 +123,163 @@ class Disturbance(Part):
         if anchor is None:
             return belief
         if model is None or model.nominal is not belief.model or model.anchor is not anchor:
-            self._model = model = Disturbed(belief.model, anchor)
-        return replace(belief, model=cast(Model, model))
+            self._model = Disturbed(belief.model, anchor)
+        return replace(belief, model=cast(Model, self._model))
 
     def note(
         self, sample: Sample, x: Array, problem: FrozenProblem, K: Array, record: StepRecord
     ) -> None:
         """Take in a sample and its state x, shape (n,). K, shape (m, n), is the gain that acts."""
         state = self.state
-        if not self.enabled or not sample.index:
+        if not self.enabled or sample.index == 0:
             return
         if self.observer:  # the estimate shares the model's bias, and the sensors don't
             x = self.observer.through(x, sample.y)
-        state.block += x, sample.input, (sample.t,)
+        state.block += [x, sample.input, [sample.t]]
         if len(state.block) == 3 * tuning.BLOCK:
-            rows = np.concatenate(state.block).reshape(tuning.BLOCK, -1)
-            state.block, state.count = [], state.count + 1
-            for level in extend(state.levels, state.count, rows):
-                if level == state.level or not state.count % 2:  # which saves time
-                    window = Window(state.levels[level], problem.Q.diagonal())
-                    self._examine(level, window, problem, K, record)
-        if state.away:
-            record.events.append(AWAY.format(state.away))
+            self._end_block(problem, K, record)
+        if state.reported_offset > 0:
+            record.events.append(AWAY.format(state.reported_offset))
 
-    def _examine(
-        self, level: int, window: Window, problem: FrozenProblem, K: Array, record: StepRecord
-    ) -> None:
-        state, norm, x = self.state, window.norm, window.x
-        offset = x if record.target is None else x - record.target
-        error = x if problem.goal is None else x - problem.goal.x
-        if state.first is None:
-            state.first, start = np.array([x, window.noise]), window.states[0]
-            state.largest, state.farthest = norm(start), norm(start - x + offset)
-        distance = norm(offset)
-        state.largest, state.farthest = max(state.largest, norm(x)), max(state.farthest, distance)
-        if state.away and not level:
-            peak = np.abs(offset[window.weights > 0]).max(initial=0)
-            state.away *= float(abs(peak - state.away) < tuning.RESTATED * state.away)
-        floor = tuning.RESOLUTION * max(state.largest, state.farthest)
-        persists = max(distance, norm(error)) > max(norm(window.change), floor)
-        if window.time <= 0 or not (level == state.level or (persists and window.drift < math.inf)):
+    def _end_block(self, problem: FrozenProblem, K: Array, record: StepRecord) -> None:
+        """Examine the windows that this block ends: to save time, most only every second block."""
+        state = self.state
+        rows = np.concatenate(state.block).reshape(tuning.BLOCK, -1)
+        state.block, state.blocks = [], state.blocks + 1
+        for level in extend(state.levels, state.blocks, rows):
+            if level == state.followed_level or state.blocks % 2 == 0:
+                self._examine(level, problem, K, record)
+
+    def _examine(self, level: int, problem: FrozenProblem, K: Array, record: StepRecord) -> None:
+        """Report an offset and update d, as far as the latest window of a level shows them."""
+        state = self.state
+        window = Window(state.levels[level], problem.Q.diagonal())
+        target = np.zeros_like(window.x) if record.target is None else record.target
+        offset, error = window.x - target, window.x - problem.steady.x
+        self._update_scales(window, target)
+        if level == 0 and state.reported_offset > 0:
+            change = abs(_weighted_sizes(offset, window).max() - state.reported_offset)
+            if change >= tuning.RESTATED * state.reported_offset:
+                state.reported_offset = 0.0
+        if window.time <= 0:
             return
-        if not problem.belief.usable:  # the law takes the plant for x' = B (u − u_s)
-            B = cast(LibraryModel, problem.belief.model).guessed_B(x, problem.dt)
-            problem = replace(problem, A=zeros(len(x)), B=B)
-        M = partial(solve_closed_loop, problem.A, problem.B, K, dt=window.duration)
-        noise = np.maximum(window.noise, Window(state.levels[0], window.weights).noise)
-        if not state.away and max(window.drift, norm(M(error))) <= tuning.STAYS * distance:
-            doubt = noise + tuning.SIGNIFICANT * window.noise / math.sqrt(LATE)
-            sizes = np.abs(offset) * (window.weights > 0)
-            if (sizes > doubt).any() and distance > tuning.REPORTED_MISS * state.farthest:
-                state.away = float(sizes.max())
-        if self._is_a_plant(window, norm(noise)):
-            self._estimate(level, window, M, floor, problem, record)
+        if level != state.followed_level and not self._rests_off_target(window, offset, error):
+            return
 
-    def _is_a_plant(self, window: Window, noise: float) -> bool:
+        if not problem.belief.usable:  # the law takes the plant for x' = B (u − u_s)
+            B = cast(LibraryModel, problem.belief.model).guessed_B(window.x, problem.dt)
+            problem = replace(problem, A=zeros(len(B)), B=B)
+        M = partial(solve_closed_loop, problem.A, problem.B, K, dt=window.duration)
+        sensor_noise = np.maximum(window.noise, Window(state.levels[0], window.weights).noise)
+        if state.reported_offset == 0 and self._stays_away(window, offset, M(error), sensor_noise):
+            state.reported_offset = float(_weighted_sizes(offset, window).max())
+        if self._is_a_trajectory(window, sensor_noise) and not _is_saturated(window, problem):
+            self._estimate(level, window, M, problem, record)
+
+    def _update_scales(self, window: Window, target: Array) -> None:
+        state, seen = self.state, [window.x]
+        if state.first_mean is None:
+            state.first_mean, state.first_noise = window.x, window.noise
+            seen.append(window.states[0])
+        for x in seen:
+            state.largest_state = max(state.largest_state, window.norm(x))
+            state.largest_offset = max(state.largest_offset, window.norm(x - target))
+
+    def _rests_off_target(self, window: Window, offset: Array, error: Array) -> bool:
+        """Say whether x is slowing down, and farther from the target or the goal than it moves."""
+        distance = max(window.norm(offset), window.norm(error))
+        persists = distance > max(window.norm(window.change), self.state.resolution)
+        return persists and window.drift < math.inf
+
+    def _stays_away(self, window: Window, offset: Array, transient: Array, noise: Array) -> bool:
+        """Say whether an offset is worth an event: it stays, is not tiny, and is beyond the noise.
+
+        The last holds if, for some state, |offset| > noise + `SIGNIFICANT` standard errors.
+        """
+        distance = window.norm(offset)
+        stays = max(window.drift, window.norm(transient)) <= tuning.STAYS * distance
+        matters = distance > tuning.REPORTED_MISS * self.state.largest_offset
+        threshold = noise + tuning.SIGNIFICANT * window.noise / math.sqrt(LATE)
+        return stays and matters and bool((_weighted_sizes(offset, window) > threshold).any())
+
+    def _is_a_trajectory(self, window: Window, noise: Array) -> bool:
         """Say whether the scatter is a sensor's noise, rather than that of states drawn at random.
 
         It is if it is small, or if the state has moved by more than it while it stayed the same.
         """
-        state = self.state
-        assert state.first is not None
-        moved, first_noise = window.norm(window.x - state.first[0]), window.norm(state.first[1])
-        small = noise <= tuning.SCATTER * max(state.largest, state.farthest)
-        return small or noise < min(moved, 4 * first_noise) / 2
+        state, scatter = self.state, window.norm(noise)
+        if scatter <= tuning.SCATTER * state.scale:
+            return True
+        assert state.first_mean is not None and state.first_noise is not None
+        has_moved = window.norm(window.x - state.first_mean) > tuning.CLEARLY * scatter
+        return has_moved and scatter < tuning.CLEARLY * window.norm(state.first_noise)
 
     def _estimate(
-        self,
-        level: int,
-        window: Window,
-        M: Callable[[Array], Array],
-        floor: float,
-        problem: FrozenProblem,
-        record: StepRecord,
+        self, level: int, window: Window, M: ClosedLoop, problem: FrozenProblem, record: StepRecord
     ) -> None:
-        state, rate, limits = self.state, window.change / window.time, problem.limits
-        if limits and ((window.inputs <= limits[0]) | (window.inputs >= limits[1])).all():
-            return  # no estimate could add to the inputs, and it would outlast the overload
+        """Add the window's residual to d, if it is a disturbance or d is following its level."""
+        state, belief = self.state, problem.belief
         span = window.span - problem.dt / 2  # a row's input acted before its time
-        if usable := problem.belief.usable:
-            expected = mean_rate(problem.belief.model, window.x, window.u, span)
+        rate = window.change / window.time
+        if belief.usable:
+            expected = mean_rate(belief.model, window.x, window.u, span)
         else:
             expected = problem.B @ (window.u - problem.steady.u)
-        if (expected[window.frozen] != 0).any() and window.norm(window.noise) > floor:
-            return  # a stuck sensor would never answer, so d would grow without end
-        miss = M(window.duration * (rate - expected))
-        size, unsettled = window.norm(miss), window.norm(M(miss))
-        chance = max(window.chance(unsettled / size) if size else 0, floor)
-        following = level == state.level and size < state.bound
-        if level == state.level:
-            state.bound *= tuning.FOLLOWING
-            state.level = level if following and state.bound > chance / 2 else None
-        if not (following and size > chance / 2):
-            if size <= chance or max(window.drift, unsettled) > tuning.AT_REST * size:
+        if _has_a_stuck_sensor(window, expected, state.resolution):
+            return
+        miss = Miss(rate - expected, window, M, state.resolution)
+
+        follows = False
+        if level == state.followed_level:
+            negligible, shrinking = miss.noise / tuning.CLEARLY, miss.size < state.envelope
+            follows = shrinking and miss.size > negligible
+            state.envelope *= tuning.ENVELOPE_DECAY
+            if not shrinking or state.envelope <= negligible:
+                state.followed_level = None
+        if not follows:
+            if not miss.is_a_disturbance(window):
                 return
-            if size > 2 * state.bound:  # a new disturbance, rather than an overshoot
-                state.miss, state.share = None, 1.0
-            state.level, state.bound = level, size
+            self._start_following(level, miss)
             record.events.append(ESTIMATED)
-        if size > max(2 * chance, tuning.RINGING * state.bound):  # its sign is clear, and matters
-            if state.miss is not None and (window.weights * miss) @ state.miss < 0:
-                state.share = max(tuning.SHARE_AFTER_OVERSHOOT * state.share, tuning.LEAST_SHARE)
-            state.miss = miss
-        rate = expected + state.share * (rate - expected) if usable else rate
+        self._damp_an_overshoot(miss, window)
+        if belief.usable:
+            rate = expected + state.share * (rate - expected)
         anchor = Anchor(window.x, window.u, rate, span)
         state.anchor = self.observer.adopt(anchor) if self.observer else anchor
+
+    def _start_following(self, level: int, miss: Miss) -> None:
+        state = self.state
+        if miss.size > tuning.CLEARLY * state.envelope:  # a new disturbance, and no overshoot
+            state.last_miss, state.share = None, 1.0
+        state.followed_level, state.envelope = level, miss.size
+
+    def _damp_an_overshoot(self, miss: Miss, window: Window) -> None:
+        """Lower the share if the miss points against the last one. Small misses don't count."""
+        state = self.state
+        if miss.size <= max(tuning.CLEARLY * miss.noise, tuning.RINGING * state.envelope):
+            return
+        if state.last_miss is not None and (window.weights * miss.vector) @ state.last_miss < 0:
+            state.share = max(tuning.SHARE_AFTER_OVERSHOOT * state.share, tuning.LEAST_SHARE)
+        state.last_miss = miss.vector
+
+
+def _weighted_sizes(offset: Array, window: Window) -> Array:
+    """Return |offset|, shape (n,), with 0 for the states that the cost ignores."""
+    return np.where(window.weights > 0, np.abs(offset), 0)
+
+
+def _is_saturated(window: Window, problem: FrozenProblem) -> bool:
+    """Say whether all inputs stay at limits. Then d would only outlast the overload."""
+    if problem.limits is None:
+        return False
+    low, high = problem.limits
+    return bool(((window.inputs <= low) | (window.inputs >= high)).all())
+
+
+def _has_a_stuck_sensor(window: Window, expected_rate: Array, resolution: float) -> bool:
+    """Say whether a state that should move keeps one value, while others scatter.
+
+    Its reading would never answer to d, which would then grow without end.
+    """
+    should_move = (expected_rate[window.constant] != 0).any()
+    return bool(should_move) and window.norm(window.noise) > resolution

@@ -28,8 +28,9 @@ def mean_rate(model: Model, x: Array, u: Array, span: Any) -> Array:
     """Return f(x, u, t), shape (n,), averaged over the `span` (first, last) as a `Window` is."""
     if not model.depends_on_time:
         return model.f(x, u)
-    s = np.linspace(0, 1, 2 * TIMES + 1)[1::2]
-    rates = model.at(span[0] + s * (span[1] - span[0])).f(x + 0 * s[:, None], u + 0 * s[:, None])
+    s = (np.arange(TIMES) + 0.5) / TIMES
+    times = span[0] + s * (span[1] - span[0])
+    rates = model.at(times).f(np.tile(x, (TIMES, 1)), np.tile(u, (TIMES, 1)))
     return np.average(rates, axis=0, weights=s * (1 - s))
 
 
@@ -58,7 +59,8 @@ class Disturbed:
 
     def at(self, t: ArrayLike) -> "Disturbed":
         """Return the model at the time t, with the same d."""
-        if (nominal := self.nominal.at(t)) is self.nominal:
+        nominal = self.nominal.at(t)
+        if nominal is self.nominal:
             return self
         other = copy.copy(self)
         other.nominal = nominal

@@ -93,14 +93,19 @@ AT_REST, STAYS = 0.7, 0.2
 """The share of a miss, and of an offset, that the transient may still have when the miss is taken
 as a disturbance, and when the offset is reported."""
 
-FOLLOWING = 0.95
+CLEARLY = 2.0
+"""The factor by which one norm is clearly larger than another, such as a miss than its noise."""
+
+ENVELOPE_DECAY = 0.95
 """After an estimate, d follows the plant while the misses stay below the first one times this
 factor for each block. That is quicker than waiting for rest, and stops if the loop oscillates."""
 
-SHARE_AFTER_OVERSHOOT, LEAST_SHARE, RINGING = 0.6, 0.25, 0.1
+SHARE_AFTER_OVERSHOOT, LEAST_SHARE = 0.6, 0.25
 """Following all of the residual rings if the plant has a lag that the model lacks. So each change
-of the miss's sign multiplies the share by the first number, down to the second. Misses below the
-third times their bound don't count."""
+of the miss's sign multiplies the share by the first number, down to the second."""
+
+RINGING = 0.1
+"""The share of the envelope below which the sign of a miss doesn't count."""
 
 SCATTER = 0.1
 """Scatter up to this share of the largest state or error so far is taken as a sensor's noise."""
@@ -123,16 +128,21 @@ lengths in a row once in 40 million steps."""
 
 # When the checked law is reviewed
 
-HIGH_EFFORT, HIGH_LAG = 10.0, 0.03
-"""The `Monitor`'s two ratios above which a law is reviewed. On an integrator, that lag goes with a
-loss of 0.5% against the sampled-data gain. The first also says which laws count as strong."""
+HIGH_EFFORT = 10.0
+"""The ratio vᵀRv / eᵀQe above which a law is strong, and is reviewed."""
 
-FIRST_RISE, RISE, PATIENCE_GROWTH = 1.05, 4.0, 4
-"""The rise of the running cost that brings the first review, and that which brings another; and how
-much longer it may stall after a review for stalling."""
+HIGH_LAG = 0.03
+"""The lag above which a law is reviewed. On an integrator, it goes with a loss of 0.5% against the
+sampled-data gain."""
+
+FIRST_RISE, RISE = 1.05, 4.0
+"""The rise of the running cost that brings the first review, and that which brings another."""
+
+PATIENCE_GROWTH = 4
+"""How many times longer the running cost may stall after a review for stalling."""
 
 NEGLIGIBLE = 0.01
-"""The share of the highest running cost below which the sign of eᵀQBv is of no account."""
+"""The share of the `Monitor`'s ceiling below which the sign of eᵀQBv is of no account."""
 
 DRIFT = 0.25
 """The relative change of a gain, or of the frozen model, that outdates a review."""
@@ -145,8 +155,11 @@ REVIEW_EVERY = 8
 DENSE_UP_TO = 96
 """States up to which the sampled-data gain is found. It takes dense matrices."""
 
-SAMPLING_LOSS, MARGIN = 0.05, 1.1
-"""The extra cost that a law may have on the linear model, and the factor on the nonlinear one."""
+SAMPLING_LOSS = 0.05
+"""The extra cost that a law may have on the sampled, frozen model."""
+
+MARGIN = 1.1
+"""The factor by which a law may cost more than its cheapest rival on the nonlinear model."""
 
 FEW_STATES, FEW_STATES_MARGIN = 11, 2.0
 """Up to so many states, Riccati gains are cheap enough for every step of every rollout. The margin
@@ -163,9 +176,14 @@ PAYBACK_SHARE = 0.25
 run that ends just after the law has taken over again costs at most about this much more."""
 
 ROLLOUT_STEPS = 48
+"""The steps of a short rollout. A long one has twice as many."""
+
 RESPONSE_PER_STEP, GROWTH_PER_STEP = 0.125, 0.125
 """A step of a rollout is this share of the inputs' response time, or at most this share of the time
 in which a mode grows e-fold. So a rollout covers six of the first, or up to six of the second."""
+
+GROWTH_PER_LONG_STEP = 0.25
+"""That second share, for the later steps of a long rollout."""
 
 HORIZONS, WEAKER = (1, 2, 4, 8, 16, 32), (1 / 3, 1 / 9, 1 / 27)
 """The rivals' horizons in such steps, and the shares of the first of them that are rivals too."""

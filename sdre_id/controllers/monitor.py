@@ -1,0 +1,86 @@
+"""Cheap statistics that tell when the design's law needs a review."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import tuning
+from .design import FrozenProblem, Law
+
+
+class Signs:
+    """What a law does in one step. Here e and v are the deviations of x and u from the goal.
+
+    Attributes:
+        state_cost, input_cost: eᵀQe and vᵀRv.
+        running_cost: Their sum ℓ.
+    """
+
+    def __init__(self, law: Law, problem: FrozenProblem) -> None:
+        self.K, self.B, self.R = law.K, problem.B, problem.R
+        self.e = problem.error
+        self.v = law.u if problem.goal is None else law.u - problem.goal.u
+        self.Qe = problem.Q @ self.e
+        self.state_cost = self.e.dot(self.Qe)
+        self.input_cost = self.v.dot(self.R).dot(self.v)
+        self.running_cost = float(self.state_cost + self.input_cost)
+
+    def has_high_effort(self) -> bool:
+        """Test the effort vᵀRv / eᵀQe. It is at most about 1, unless v pays for growth."""
+        return self.input_cost > tuning.HIGH_EFFORT * self.state_cost
+
+    def has_high_lag(self) -> bool:
+        """Test the lag ‖v + Ke‖²_R / ℓ: how much continuous feedback would change v in a sample."""
+        change = self.v + self.K.dot(self.e)
+        return change.dot(self.R).dot(change) > tuning.HIGH_LAG * self.running_cost
+
+    def feeds_the_error(self) -> bool:
+        """Test whether eᵀQBv > 0. A few states are exempt, since an ODE's input often has to."""
+        return len(self.e) > tuning.FEW_STATES and self.Qe.dot(self.B).dot(self.v) > 0
+
+
+@dataclass
+class Monitor:
+    """Follows the running cost ℓ between reviews.
+
+    Attributes:
+        cleared: The largest ‖K‖ that the last review saw, if the law passed it.
+        ceiling: The ℓ above which a review is due, or 0 while ℓ has been 0.
+        level: An ℓ that has to halve within `patience` steps, of which `waited` are gone.
+    """
+
+    cleared: float = 0.0
+    ceiling: float = 0.0
+    level: float = 0.0
+    waited: int = 0
+    patience: int = tuning.ROLLOUT_STEPS
+
+    @property
+    def stalled(self) -> bool:
+        """Whether ℓ has failed to halve in time."""
+        return self.waited >= self.patience
+
+    def observe(self, running_cost: float) -> None:
+        """Note a step."""
+        self.waited += 1
+        if self.ceiling == 0:
+            self.ceiling = tuning.FIRST_RISE * running_cost
+            self.level, self.waited = running_cost, 0
+        elif running_cost < self.level / 2:
+            self.level, self.waited = running_cost, 0
+
+    def calls_for_review(self, signs: Signs) -> bool:
+        """Say whether ℓ has stalled or risen, or a gain that no review has cleared shows a sign."""
+        if self.stalled or signs.running_cost > self.ceiling:
+            return True
+        matters = signs.running_cost > tuning.NEGLIGIBLE * self.ceiling
+        if signs.has_high_effort() or signs.has_high_lag() or (matters and signs.feeds_the_error()):
+            return bool(np.linalg.norm(signs.K) > (1 + tuning.DRIFT) * self.cleared)
+        return False
+
+    def note_review(self, running_cost: float) -> None:
+        """Raise the thresholds, so that the same cause doesn't bring the next review too."""
+        if self.stalled:
+            self.patience *= tuning.PATIENCE_GROWTH
+        self.ceiling = max(self.ceiling, tuning.RISE * running_cost)
+        self.level, self.waited = running_cost, 0
