@@ -135,7 +135,8 @@ class Learner(Estimator):
         elif quality is Quality.MEASURED:
             time = last.time + sample.dt
             mean = (last.impulse + sample.dt * u) / time if last.time else u
-            identifier.update(last.x, mean, x, time)
+            start = {"t": sample.t - time} if self.model.depends_on_time else {}
+            identifier.update(last.x, mean, x, time, **start)
             record.events += identifier.events
             if self.screen and identifier.usable:  # the textbook laws have nothing added
                 state.runaway = last.runaway

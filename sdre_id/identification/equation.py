@@ -1,9 +1,10 @@
 """The residual of a transition: the library's equation, free to fit any plant's discretisation."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import ndimage
@@ -11,7 +12,7 @@ from scipy import ndimage
 from ..checks import Array
 from ..models import Library, Space
 from . import tuning, windows
-from .posterior import unknown
+from .posterior import nonlinear, unknown
 
 CHUNK = 2**13  # values of the state that are evaluated at once: few enough to stay in the cache
 SLOPE_STEP = 1e-4  # of the difference that gives a quantity's slope, as a part of Δt
@@ -19,46 +20,63 @@ CHANGE, TRAPEZOID, IMPLICIT, CURVATURE = range(4)  # the rules in time
 
 
 class Transition(NamedTuple):
-    """Holding u for dt took x to x_next. It is `joined` if x is where the one before it ended."""
+    """Holding u for dt from time t took x to x_next. It is `joined` if the last one ended at x."""
 
     x: Array
     u: Array
     x_next: Array
     dt: float
     joined: bool
+    t: float
 
 
 @dataclass(frozen=True)
 class Batch:
     """T transitions: holding `inputs[k]` for `steps[k]` took frame `starts[k]` to the next frame.
 
-    `frames` has shape (any, n), `inputs` (T, m), and `starts` and `steps` (T,).
+    `frames` has shape (any, n), `inputs` (T, m), and the others (T,). `times` has the time at which
+    each transition starts.
     """
 
     frames: Array
     starts: Array
     inputs: Array
     steps: Array
+    times: Array
 
     @classmethod
     def of(cls, transitions: Sequence[Transition]) -> "Batch":
         """Return the batch of these transitions, in which joined ones share a frame."""
         frames: list[Array] = []
         starts = []
-        for x, _, x_next, _, joined in transitions:
+        for x, _, x_next, _, joined, _ in transitions:
             frames += [x_next] if joined and frames else [x, x_next]
             starts.append(len(frames) - 2)
-        _, inputs, _, steps, _ = zip(*transitions, strict=True)
-        return cls(np.array(frames), np.array(starts), np.array(inputs), np.array(steps))
+        _, inputs, _, steps, _, times = zip(*transitions, strict=True)
+        return cls(*map(np.array, (frames, starts, inputs, steps, times)))
 
     def transitions(self) -> list[Transition]:
         """Return the list that `of` takes."""
         x, x_next = self.frames[self.starts], self.frames[self.starts + 1]
         joined = np.diff(self.starts, prepend=0) == 1
-        return list(map(Transition, x, self.inputs, x_next, self.steps.tolist(), joined))
+        return list(
+            map(Transition, x, self.inputs, x_next, self.steps.tolist(), joined, self.times)
+        )
 
     def __len__(self) -> int:
         return len(self.steps)
+
+    @property
+    def frame_times(self) -> Array:
+        """The time of each frame."""
+        times = np.empty(len(self.frames))
+        times[self.starts + 1], times[self.starts] = self.times + self.steps, self.times
+        return times
+
+    def midpoints(self) -> tuple[Array, Array]:
+        """Return the state, (T, n), and the time, (T,), in the middle of each transition."""
+        x = (self.frames[self.starts] + self.frames[self.starts + 1]) / 2
+        return x, self.times + self.steps / 2
 
     def without_jumps(self, space: Space) -> "Batch":
         """Return the batch without its isolated jumps, and what lies between two that are close.
@@ -139,22 +157,30 @@ class Equation:
 
     All of this is linear in Q quantities: x, the F_j, Bu, the E_i u and the S_j.
 
+    Any other f(x, u, μ) is linearised at the coefficients μ₀. Then F_j = ∂f/∂μ_j, and the offset
+    f(μ₀) − Σ μ₀_j F_j counts as a part of Bu, with a truncation error of its own.
+
     Attributes:
+        space: The `Space` whose fields have windows and a noise level of their own.
         free: The positions of the unknown coefficients in the library.
+        nonlinear: Whether each of the library's coefficients is unknown and enters nonlinearly.
+        point: μ₀, for the whole library.
         a, mu: Where those are in θ.
         Bu: Where that is among the quantities.
     """
 
-    def __init__(self, library: Library, B: Any) -> None:
-        self.library, self.model = library, library.model({}, B)
-        self.windows = windows.in_space(library)
+    def __init__(self, library: Library, B: Any, point: Array) -> None:
+        self.library, self.model, self.point = library, library.model(point, B), point
+        self.space = library.space
+        self.windows = windows.in_space(self.space, all(term.central for term in library.terms))
         self._W, fixed = self.windows.matrix.T, self.model.fixed
         edges, self._edge_inputs = _edges(library.space, fixed.constant_B if fixed else None)
         self._edges = edges @ self._W
         self._stencil_terms, self._refined = _refined(library)
 
         p, e, s = len(library), len(edges), len(self._stencil_terms)
-        self.known, self.free = self.model.coefficients, unknown(library)
+        self.known, self.free = library.vector({}), unknown(library)
+        self.nonlinear = nonlinear(library)
         self.diffusion = dissipation(library)[self.free] == 2
         self.a, self.mu, self.Bu = 2 + e, slice(3 + e, None), p + 1
         self.size = self.a + 1 + len(self.free)
@@ -163,25 +189,37 @@ class Equation:
         self._truncation = np.zeros_like(self._terms)
         self._truncation[self._stencil_terms, p + 2 + e + np.arange(s)] = 1
 
-    def quantities(self, x: Array, u: Array) -> Array:
-        """Return the windowed quantities, shape (Q, F, K), for x of shape (F, n) and u (F, m)."""
+    def at(self, point: Array) -> Self:
+        """Return the equation linearised at these coefficients, shape (p,)."""
+        if not self.nonlinear.any():
+            return self
+        other = copy.copy(self)
+        other.point = point
+        return other
+
+    def quantities(self, x: Array, u: Array, t: Array) -> Array:
+        """Return the windowed quantities, (Q, F, K), for x of shape (F, n), u (F, m) and t (F,)."""
         result = np.zeros((self._terms.shape[1], len(x), self._W.shape[1]))
         edges = slice(self.Bu + 1, len(self._terms) + 1)
         result[edges] = u.T[self._edge_inputs, :, None] * self._edges[:, None]
         for part in _chunks(x):
             y, v, out = x[part], u[part], result[:, part]
-            out[0], out[1 : self.Bu] = y @ self._W, self._project(self.library.columns(y, v))
+            terms = self._windowed(self.library, y, v, t[part])
+            out[0], out[1 : 1 + len(terms)] = y @ self._W, terms
             if self.model.fixed is not None:
-                out[self.Bu] = self.model.fixed.forcing(y, v) @ self._W
-            if not self.library.listed:
-                out[self.Bu] += self.library.offset(y, v) @ self._W
-            if self._refined:
-                refined = self._project(self._refined.columns(y, v))
+                out[self.Bu] += self.model.fixed.forcing(y, v) @ self._W
+            if self._refined is not None:
+                refined = self._windowed(self._refined, y, v, t[part])
                 refined = refined if self.library.listed else refined[self._stencil_terms]
-                out[edges.stop :] = refined - out[1:][self._stencil_terms]
+                out[edges.stop :] = refined - terms[self._stencil_terms]
         return result
 
-    def _project(self, columns: Array) -> Array:
+    def _windowed(self, library: Library, x: Array, u: Array, t: Array) -> Array:
+        """Return the windowed F_j, shape (p, F, K), followed by the offset if there is one."""
+        columns = library.columns(x, u, theta=self.point, t=t)
+        if not library.listed:
+            offset = library.rate(x, u, theta=self.point, t=t) - self.point @ columns
+            columns = np.concatenate([columns, offset[:, None]], axis=1)
         flat = columns.reshape(-1, columns.shape[2]) @ self._W
         return flat.reshape(*columns.shape[:2], -1).transpose(1, 0, 2)
 
@@ -195,16 +233,22 @@ class Equation:
         start, end, jump = batch.rules()
         by_frame = batch.by_frame(start, end)
         if (u == u[0]).all():
-            return self.quantities(x, np.repeat(u[:1], len(x), axis=0)), by_frame, by_frame
+            held = np.repeat(u[:1], len(x), axis=0)
+            return self.quantities(x, held, batch.frame_times), by_frame, by_frame
         # A new input changes x' by B Δu at once, and so the slope of every quantity.
         model, joints, h = self.model.fixed, x[starts[1:]], SLOPE_STEP * batch.steps.min()
-        if terms := self.library.input_terms:
+        t = batch.times
+        if not self.library.listed:
+            gains = self.point if self.nonlinear.any() else self.coefficients(theta)
+            model = self.model.with_coefficients(gains).at(t[1:])
+        elif terms := self.library.input_terms:
             gains = np.zeros(len(self.known))
             gains[terms] = self.coefficients(theta)[terms]
             model = self.model.with_coefficients(gains)
         jumps = model.forcing(joints, np.diff(u, axis=0)) if model else 0.0
         points = np.concatenate([x[starts], x[starts + 1], joints + h * jumps])
-        values = self.quantities(points, np.concatenate([u, u, u[1:]]))
+        times = np.concatenate([t, t + batch.steps, t[1:]])
+        values = self.quantities(points, np.concatenate([u, u, u[1:]]), times)
         values[:, 2 * T :] = (values[:, 2 * T :] - values[:, 1:T]) / h
         return values, np.concatenate([start, end, jump], axis=2), by_frame
 
@@ -237,14 +281,15 @@ class Equation:
 
     def prediction_error(self, batch: Batch, coefficients: Array, theta: Array | None) -> Array:
         """Return the norms of r, without b and c, and of the change in x: shape (2, T, widths)."""
-        x, u, starts = batch.frames, batch.inputs, batch.starts
+        x, u, starts, t = batch.frames, batch.inputs, batch.starts, batch.frame_times
         theta = np.zeros(self.size) if theta is None else theta
         before, after, end_weight = x[starts], x[starts + 1], (1 + theta[self.a]) / 2
         if self.library.inputs:
-            rates = self._rate(coefficients, np.vstack([before, after]), np.vstack([u, u]))
+            ends = np.append(starts, starts + 1)
+            rates = self._rate(coefficients, x[ends], np.vstack([u, u]), t[ends])
             first, last = rates[: len(u)], rates[len(u) :]
         else:
-            rates = self._rate(coefficients, x, np.zeros((len(x), 0)))
+            rates = self._rate(coefficients, x, np.zeros((len(x), 0)), t)
             first, last = rates[starts], rates[starts + 1]
         rate, change = (1 - end_weight) * first + end_weight * last, after - before
         if self.model.fixed is not None:
@@ -255,16 +300,13 @@ class Equation:
         parts = change - batch.steps[:, None] * rate, abs(change) + tuning.STATE_SHARE * abs(state)
         return np.sqrt(np.square(parts) @ self.windows.members.T + np.finfo(float).tiny)
 
-    def _rate(self, coefficients: Array, x: Array, u: Array) -> Array:
-        columns, offset = self.library.columns, self.library.offset
-        return np.vstack(
-            [coefficients @ columns(x[c], u[c]) + offset(x[c], u[c]) for c in _chunks(x)]
-        )
+    def _rate(self, mu: Array, x: Array, u: Array, t: Array) -> Array:
+        return np.vstack([self.library.rate(x[c], u[c], theta=mu, t=t[c]) for c in _chunks(x)])
 
 
 def dissipation(library: Library) -> Array:
     """Return each term's order times the sign that dissipates: 2 for y_xx, −4 for y_xxxx, or 0."""
-    return np.array([term.dissipation * term.order for term in library.terms])
+    return np.array([term.dissipation * term.order for term in library.terms], int)
 
 
 def _chunks(x: Array) -> list[slice]:
@@ -273,8 +315,13 @@ def _chunks(x: Array) -> list[slice]:
 
 
 def _refined(library: Library) -> tuple[list[int], Library | None]:
-    """Return the positions of the terms with a stencil, and those terms at a higher order."""
+    """Return the positions of the terms with a stencil, and those terms at a higher order.
+
+    The offset of typed equations counts as the term after the last.
+    """
     positions = [j for j, term in enumerate(library.terms) if term.order]
+    if library.equations and library.space.axes:
+        positions.append(len(library))
     if not positions or isinstance(library.order, str):  # spectral derivatives can't be bettered
         return [], None
     order = library.order + tuning.EXTRA_ORDER

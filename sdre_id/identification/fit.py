@@ -10,30 +10,58 @@ from scipy.linalg import lapack
 from ..checks import Array
 from . import tuning
 from .equation import Batch, Equation
+from .linearisation import damped_step, second_order_terms
 from .regression import BayesianRegression
 from .weak_form import TINY, Summary, WeakForm
 from .weights import NoiseResponse, WeightedRows, gram, weigh
 
 RESOLUTION = 1e-12  # what a Gram matrix resolves, relative to its diagonal
+FOURTH_MOMENT = 3.0  # of a standard normal variable
 UNDERFLOW = 1e-100  # the powers of a smaller state underflow, so nothing is learnt from it
 
 
 class Fit(NamedTuple):
-    """What a batch says, and the parameters θ of the `Equation` that fit it."""
+    """What a batch says, and the parameters θ of the `Equation` that fit it.
+
+    It is not `informative` if only noise moves the plant in the batch.
+    """
 
     summary: Summary
     theta: Array
+    informative: bool = True
 
 
 def fit(
     equation: Equation, batch: Batch, past: Summary, start: Array | None, rounds: int
 ) -> Fit | None:
-    """Return the fit of a batch, or None if only noise moves the plant in it.
+    """Return the fit of a batch, or None if there is nothing to learn from it.
 
     Each of at most so many `rounds` estimates the weights and blends the bands anew. `start` is an
     earlier θ, if there is one. `past` steadies the iteration unless the batch plainly contradicts
     it, and is no part of the summary returned.
+
+    Where f is not linear in μ, it is linearised anew at the mean of the past and the batch
+    together, until that stays. If it doesn't, the batch is dropped.
     """
+    found = linear_fit(equation, batch, past, start, rounds)
+    if not equation.nonlinear.any():
+        return found if found.informative else None
+    for _ in range(tuning.LINEARISATIONS * rounds):
+        belief, theta = (past + found.summary).belief(), found.theta.copy()
+        theta[equation.mu] = belief.mean[1:]
+        target = equation.coefficients(theta)
+        step = np.abs(target - equation.point)[equation.free]
+        if (step <= tuning.SETTLED * belief.std[1:] + tuning.ROUNDING * abs(belief.mean[1:])).all():
+            return Fit(found.summary, theta) if found.informative else None
+        equation = equation.at(damped_step(equation, batch, target))
+        found = linear_fit(equation, batch, past, start, rounds)
+    return None
+
+
+def linear_fit(
+    equation: Equation, batch: Batch, past: Summary, start: Array | None, rounds: int
+) -> Fit:
+    """Return the `fit` of the equation as it is linearised."""
     form = WeakForm(equation, batch, start)
     if exact := _exact_fit(form):
         return exact
@@ -63,22 +91,39 @@ def fit(
             break
 
     residual = form.residual(equation.combination(theta))
+
+    def summarise(errors: Array) -> Summary:
+        whitened = lapack.dtrtrs(np.linalg.cholesky(errors), rows, lower=True)[0]
+        return form.summary(whitened, residual, weighted.unexplained)
+
+    h = influence(weighted, equations)
+    errors = covariance(form, noise, weighted, equations, h, theta, std)
+    summary = summarise(errors)
+    if equation.nonlinear.any():
+        # The summary outlasts its linearisation, so it must hold wherever μ may turn out to be.
+        terms = second_order_terms(equation, batch, (past + summary).belief().root[1:])
+        shifts = np.einsum(
+            "prk,drk->pd", h * np.sqrt(weighted.weights), form.in_time.matrix @ terms
+        )
+        summary = summarise(errors + FOURTH_MOMENT * gram(shifts))
+    return Fit(summary, theta, _is_informative(form, summary, residual, past, start))
+
+
+def _is_informative(
+    form: WeakForm, summary: Summary, residual: Array, past: Summary, start: Array | None
+) -> bool:
+    """Whether the fit with this `summary` and `residual` shows more than noise."""
     moving = form.explains_motion(residual)
     if not moving and not form.is_biased(form.prior_mean if start is None else start):
-        return None
-    root = np.linalg.cholesky(covariance(form, noise, weighted, equations, theta, std))
-    whitened = lapack.dtrtrs(root, rows, lower=True)[0]
-    summary = form.summary(whitened, residual, weighted.unexplained)
-    if past.has_data and start is not None:
-        if summary.contradicts(past):
-            # Errors no larger than those that the past was learnt with are no sign of a change.
-            error = (form.residual(equation.combination(start), form.broad[1]) ** 2).mean()
-            count, _, total, _ = past.squares
-            if error < total / count * (1 if moving else tuning.REST_RESIDUAL):
-                return None
-        elif not moving:  # a plant at rest, seen once more, adds nothing but noise
-            return None
-    return Fit(summary, theta)
+        return False
+    if not past.has_data or start is None:
+        return True
+    if not summary.contradicts(past):
+        return moving  # a plant at rest, seen once more, adds nothing but noise
+    # Errors no larger than those that the past was learnt with are no sign of a change.
+    error = (form.residual(form.equation.combination(start), form.broad[1]) ** 2).mean()
+    count, _, total, _ = past.squares
+    return bool(error >= total / count * (1 if moving else tuning.REST_RESIDUAL))
 
 
 def _exact_fit(form: WeakForm) -> Fit | None:
@@ -228,24 +273,31 @@ def _noise_fractions(G: Array, N: Array, precision: Array) -> tuple[Array, Array
     return fractions, directions.mT * scale
 
 
+def influence(weighted: WeightedRows, equations: Equations) -> Array:
+    """Return h, shape (P, R, K), with which each equation is a sum Σ h·r over the weighted rows."""
+    X = weighted.X[:-1]
+    h = np.zeros_like(X)
+    maps = equations.mixture.reshape(len(X), -1, len(X)).transpose(1, 0, 2) @ equations.maps
+    for (t, s), matrix in zip(equations.places, maps, strict=True):
+        h[:, t, s] = (matrix @ X[:, t, s].transpose(1, 0, 2)).transpose(1, 0, 2)
+    return h
+
+
 def covariance(
     form: WeakForm,
     noise: NoiseResponse,
     weighted: WeightedRows,
     equations: Equations,
+    h: Array,
     theta: Array,
     std: Array,
 ) -> Array:
     """Return the covariance, (P, P), of the errors of the `equations`, with margins on each part.
 
-    θ is their solution, and `std` has about the deviations of its coefficients μ. Each equation is
-    a sum Σ h·r over the rows, so its error follows from theirs, as in a sandwich estimator.
+    θ is their solution, and `std` has about the deviations of its coefficients μ. Their errors
+    follow from those of the rows through the `influence` h, as in a sandwich estimator.
     """
-    equation, X, mixture = form.equation, weighted.X[:-1], equations.mixture
-    h = np.zeros_like(X)
-    maps = mixture.reshape(len(X), -1, len(X)).transpose(1, 0, 2) @ equations.maps
-    for (t, s), matrix in zip(equations.places, maps, strict=True):
-        h[:, t, s] = (matrix @ X[:, t, s].transpose(1, 0, 2)).transpose(1, 0, 2)
+    equation, mixture = form.equation, equations.mixture
     white = noise.covariance(weighted.combination, h * np.sqrt(weighted.sensor * form.inflation))
     if weighted.process.any():
         white += tuning.OVERLAP * gram(h * np.sqrt(weighted.process * form.inflation))
@@ -253,7 +305,7 @@ def covariance(
     # A row's noise grows with the diffusion, which may well be above its estimate.
     relative = (std / (np.abs(theta[equation.mu]) + TINY))[equation.diffusion].max(initial=0)
     margin = tuning.NOISE_MARGIN * (1 + min(tuning.SUPPORT * relative, tuning.DIFFUSION_MARGIN))
-    result = margin**2 * white + tuning.BASE_VARIANCE * np.eye(len(X))
+    result = margin**2 * white + tuning.BASE_VARIANCE * np.eye(len(h))
     result += tuning.MISFIT_MARGIN * mixture * (1 - 1 / equations.variance) @ mixture.T
     coherence = tuning.COHERENCE * (1 + tuning.SHORT_BATCH / len(form.batch))
     result += coherence**2 * gram(h * np.sqrt(weighted.excess))

@@ -12,7 +12,7 @@ from .. import checks
 from ..checks import Array
 from ..errors import InputError
 from ..models import Library, LibraryModel
-from .tuning import CONFOUNDED, SUPPORT, UNEXPLAINED
+from .tuning import CONFOUNDED, PROFILE_CORRELATION, SUPPORT, UNEXPLAINED
 
 JITTER = 1e-12  # added to a correlation matrix, so that rounding can't make it singular
 KNOWN_STD = 1e-9  # relative, of a coefficient that was known where a prior comes from
@@ -67,6 +67,18 @@ class Posterior:
         """Return the model to control with, for the input matrix B of shape (n, m)."""
         return self.library.model(self.predictive_mean, B)
 
+    def profile(self, name: str) -> tuple[Array, Array]:
+        """Return the mean and the standard deviation of a varying coefficient at the nodes."""
+        if name not in self.library.varying:
+            raise InputError(
+                f"{name!r} doesn't vary in space; use one of {list(self.library.varying)}, or pass "
+                f"varying={{{name!r}: 8}} to Library.from_equations."
+            )
+        profile = self.library.varying[name]
+        basis, where = profile.basis, profile.positions
+        variance = (basis @ self.covariance[where, where] * basis).sum(axis=1)
+        return basis @ self.mean[where], np.sqrt(variance)
+
     @cached_property
     def confounded(self) -> tuple[tuple[str, ...], ...]:
         """Groups of terms of which the data need a combination, but can't tell which."""
@@ -84,16 +96,7 @@ class Posterior:
 
     def __str__(self) -> str:
         left = self.library.space.left_side
-        shown = [j for j, name in enumerate(self.names) if name in self.active]
-        terms = [f"{'-' if self.mean[j] < 0 else '+'} {self._term(j)}" for j in shown]
-        lines = [f"{left} = {' '.join(terms).removeprefix('+ ') or '0'}".replace("= - ", "= -", 1)]
-        others = [
-            f"{name} ({mean:.2g} ± {std:.2g})"
-            for name, mean, std in zip(self.names, self.mean, self.std, strict=True)
-            if name not in self.active and std
-        ]
-        if others:
-            lines.append(f"Not supported by the data: {', '.join(others)}.")
+        lines = self._sum_of_terms() if self.library.listed else self._equations_with_values()
         gains = {self.names[j] for j in self.library.input_terms}
         for group in self.confounded:
             line = f"The data can't tell {', '.join(group[:-1])} and {group[-1]} apart"
@@ -112,17 +115,45 @@ class Posterior:
     def __repr__(self) -> str:
         return str(self)
 
-    def _term(self, j: int) -> str:
-        size, std = abs(self.mean[j]), self.std[j]
-        if not std:
-            return f"{size:.6g} {self.names[j]}"
-        digits = int(np.clip(np.log10(size / std + 1) + 2, 2, 7))
-        return f"({size:.{digits}g} ± {std:.2g}) {self.names[j]}"
+    def _sum_of_terms(self) -> list[str]:
+        terms, others = [], []
+        for name, mean, std in zip(self.names, self.mean, self.std, strict=True):
+            if name in self.active:
+                size = f"({_value(abs(mean), std)})" if std else _value(abs(mean), std)
+                terms.append(f"{'-' if mean < 0 else '+'} {size} {name}")
+            elif std:
+                others.append(f"{name} ({mean:.2g} ± {std:.2g})")
+        right = " ".join(terms).removeprefix("+ ") or "0"
+        lines = [f"{self.library.space.left_side} = {right}".replace("= - ", "= -", 1)]
+        return lines + [f"Not supported by the data: {', '.join(others)}."] * bool(others)
+
+    def _equations_with_values(self) -> list[str]:
+        triples = zip(self.names, self.mean, self.std, strict=True)
+        values = {name: f"  {name} = {_value(mean, std)}" for name, mean, std in triples}
+        for name, profile in self.library.varying.items():
+            mean, std = self.profile(name)
+            low, high = (_value(mean[i], std[i]) for i in (mean.argmin(), mean.argmax()))
+            values |= dict.fromkeys(profile.names, f"  {name} varies from {low} to {high}")
+        equations = self.library.equations or ["x' = f(x, u, theta)"]
+        return [*equations, *dict.fromkeys(values.values())]
+
+
+def _value(mean: float, std: float) -> str:
+    """Return a number with its deviation, to as many digits as that warrants."""
+    if not std:
+        return f"{mean:.6g}"
+    digits = int(np.clip(np.log10(abs(mean) / std + 1) + 2, 2, 7))
+    return f"{mean:.{digits}g} ± {std:.2g}"
 
 
 def unknown(library: Library) -> Array:
     """Return the positions of the coefficients that are to be learnt."""
     return np.flatnonzero([name not in library.known for name in library.names])
+
+
+def nonlinear(library: Library) -> Array:
+    """Return whether each coefficient is to be learnt, and enters the equation nonlinearly."""
+    return np.array([not t.linear and t.name not in library.known for t in library.terms], bool)
 
 
 def with_known(library: Library, mean: Array, covariance: Array, **details: Any) -> Posterior:
@@ -143,7 +174,7 @@ def read_prior(library: Library, prior: Prior) -> tuple[Array, Array, Array]:
 
     The shapes are (k,), (k,) and (k, k). What it says of a known coefficient is ignored.
     """
-    example = f"{{{library.names[0]!r}: (1, 0.5)}}"
+    example = f"{{{(library.names or 'a')[0]!r}: (1, 0.5)}}"
     if isinstance(prior, Posterior):
         if lacking := [name for name in prior.active if name not in library]:
             raise InputError(
@@ -161,7 +192,11 @@ def read_prior(library: Library, prior: Prior) -> tuple[Array, Array, Array]:
         given = checks.mapping("prior", table, example)
         pairs = library.by_name("prior", given, read=_mean_and_std)
         names, (mean, std) = list(pairs), np.reshape(list(pairs.values()), (-1, 2)).T
-        covariance = np.diag(std**2)
+        correlation = np.eye(len(names))
+        for profile in library.varying.values():  # its coefficients share their level
+            inside = np.isin(names, profile.names)
+            correlation = np.maximum(correlation, PROFILE_CORRELATION * np.outer(inside, inside))
+        covariance = correlation * np.outer(std, std)
     positions, free = np.array([library.index(name) for name in names], int), unknown(library)
     used = np.isin(positions, free)
     return np.searchsorted(free, positions[used]), mean[used], covariance[np.ix_(used, used)]

@@ -8,7 +8,7 @@ from .. import checks
 from ..checks import Array
 from ..errors import InputError
 from ..models import Library
-from .posterior import Prior, read_prior, unknown, with_known
+from .posterior import Prior, nonlinear, read_prior, unknown, with_known
 from .regression import BayesianRegression
 
 PRIOR_VARIANCE = 2e5
@@ -37,6 +37,11 @@ class PublishedIdentifier:
         tol_mu: float = 1e-5,
     ) -> None:
         self.library, self._sigma = library, sigma
+        if names := [library.names[j] for j in np.flatnonzero(nonlinear(library))]:
+            raise InputError(
+                f"The published regression is linear, and the equation is not linear in {names}; "
+                "pass them in known=, or learn them with the default identifier and a prior=."
+            )
         self._fixed = library.model({}, B).fixed
         self._tolerance = checks.positive("tol_mu", tol_mu, zero=True)
         self._free, self._known = unknown(library), library.vector({})
@@ -56,14 +61,15 @@ class PublishedIdentifier:
         self.events: list[str] = []
         self._publish()
 
-    def update(self, x: Array, u: Array, x_next: Array, dt: float) -> None:
-        """Learn that holding u, of shape (m,), for dt took x to x_next, both of shape (n,)."""
+    def update(self, x: Array, u: Array, x_next: Array, dt: float, t: float | None = None) -> None:
+        """Learn that holding u, shape (m,), for dt from time t took x to x_next, of shape (n,)."""
         self.events = []
         if self.frozen:
             return
-        X = self.library.columns(x_next, u).T
-        Y = (x_next - x) / checks.duration("dt", dt) - X @ self._known
-        Y -= self.library.offset(x_next, u)
+        dt = checks.duration("dt", dt)
+        end = self.library.times(t) + dt
+        X = self.library.columns(x_next, u, t=end).T
+        Y = (x_next - x) / dt - X @ self._known - self.library.offset(x_next, u, t=end)
         if self._fixed is not None:
             Y -= self._fixed.f(x_next, u)
         before = self.posterior.mean

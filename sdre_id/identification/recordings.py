@@ -29,6 +29,7 @@ def identify(
     dt: Any,
     inputs: Any = None,
     B: Any = None,
+    t0: Any = 0.0,
     prior: Prior = None,
     signs: Mapping[str, float] | None = None,
 ) -> Posterior:
@@ -42,21 +43,27 @@ def identify(
         dt: The time between frames: one number, or the T steps, as `np.diff(times)` gives them.
         inputs: The input that was held over each step, shape (T, m).
         B: The inputs whose gain is known: an (n, m) array or a function of x.
-        prior: An earlier posterior, or means and deviations by name: `{"y_xx": (1, 0.5)}`.
+        t0: The time of the first frame, for equations with a term in t.
+        prior: An earlier posterior, or means and deviations by name: `{"y_xx": (1, 0.5)}`. Each
+            parameter that enters nonlinearly needs one.
         signs: +1 or −1 by name, for coefficients whose sign is known.
 
-    With a list of recordings, `inputs` is a list too, and `dt` one number or a list.
+    With a list of recordings, `inputs` is a list too, and `dt` and `t0` one number or a list.
     """
     if not isinstance(library, Library):
         raise InputError(f"library is {library!r}; pass a Library of candidate terms.")
-    equation, selection = Equation(library, B), Selection(library, prior, signs)
+    selection = Selection(library, prior, signs)
+    equation = Equation(library, B, selection.guess)
     if not len(equation.free):
-        raise InputError("Every coefficient of the library is known; leave some out of known=.")
-    transitions, skipped = _read(library.space, equation.model.inputs, states, dt, inputs)
+        raise InputError(
+            "Every coefficient of the library is known; leave some out of known=, or write a name "
+            "in place of a number."
+        )
+    transitions, skipped = _read(library.space, equation.model.inputs, states, dt, inputs, t0)
     try:
         with single_thread(library.states), np.errstate(all="raise", under="ignore"):
             summary = _summarise(equation, transitions, selection.prior)
-            _check_steps(equation, transitions, summary)
+            _check_steps(equation, transitions, summary, selection.prior)
     except (FloatingPointError, np.linalg.LinAlgError) as error:
         raise InputError(
             f"The terms can't be evaluated on states ({error}); cut off where the run diverges."
@@ -75,19 +82,22 @@ def _summarise(equation: Equation, transitions: list[Transition], summary: Summa
             continue
         if found := fit(equation, batch, summary, theta, tuning.OFFLINE_ROUNDS):
             summary, theta = summary + found.summary, found.theta
+            equation = equation.at(equation.coefficients(theta))
         elif len(part) >= tuning.SHORTEST_SPLIT:  # a short transient may hide in a batch of noise
             waiting += part[len(part) // 2 :], part[: len(part) // 2]
     return summary
 
 
-def _check_steps(equation: Equation, transitions: list[Transition], summary: Summary) -> None:
+def _check_steps(
+    equation: Equation, transitions: list[Transition], summary: Summary, prior: Summary
+) -> None:
     """Refuse steps that rise like times, unless they fit clearly better than their differences."""
     steps = np.array([each.dt for each in transitions])
     if len(steps) < 3 or (differences := np.diff(steps)).min() <= 0:
         return
     pairs = zip(transitions, [differences[0], *differences], strict=True)
     retimed = [each._replace(dt=dt) for each, dt in pairs]
-    other = _summarise(equation, retimed, Summary.empty(len(equation.free)))
+    other = _summarise(equation, retimed, prior)
     if tuning.TIMING_RATIO * summary.misfit >= other.misfit:
         raise InputError(
             f"dt rises from {steps[0]:g} to {steps[-1]:g} and looks like the times of the frames; "
@@ -95,7 +105,9 @@ def _check_steps(equation: Equation, transitions: list[Transition], summary: Sum
         )
 
 
-def _read(space: Space, m: int, states: Any, dt: Any, inputs: Any) -> tuple[list[Transition], int]:
+def _read(
+    space: Space, m: int, states: Any, dt: Any, inputs: Any, t0: Any
+) -> tuple[list[Transition], int]:
     """Return the transitions in the arguments of `identify`, and the number of frames skipped."""
     if inputs is None and m:
         raise InputError("inputs is missing, but inputs act on this system; pass the logged ones.")
@@ -103,11 +115,16 @@ def _read(space: Space, m: int, states: Any, dt: Any, inputs: Any) -> tuple[list
         raise InputError("inputs are given, but B is missing; pass it, or add a Term with B=.")
     transitions: list[Transition] = []
     skipped = complete = 0
-    for name, values, steps, held in _recordings(space, states, checks.seconds("dt", dt), inputs):
+    recordings = _recordings(space, states, checks.seconds("dt", dt), inputs)
+    starts = checks.vector("t0", checks.seconds("t0", t0))
+    if len(starts) not in (1, len(recordings)):
+        raise InputError(f"t0 has {len(starts)} values; pass one, or one for each recording.")
+    starts = np.broadcast_to(starts, len(recordings))
+    for (name, values, steps, held), start in zip(recordings, starts, strict=True):
         frames = _frames(space, name, values, m)
         good, T = _sound(frames), max(len(frames) - 1, 0)
         skipped, complete = skipped + int((~good).sum()), complete + int(good.sum())
-        transitions += _transitions(frames, good, _inputs(held, T, m), _steps(steps, T))
+        transitions += _transitions(frames, good, _inputs(held, T, m), _steps(steps, T), start)
     if not transitions:
         remedy = "pass at least two frames in which every state is measured"
         if complete > 1:
@@ -245,7 +262,9 @@ def _sound(frames: Array) -> Array:
     return good
 
 
-def _transitions(frames: Array, good: Array, inputs: Array, steps: Array) -> list[Transition]:
+def _transitions(
+    frames: Array, good: Array, inputs: Array, steps: Array, t0: float
+) -> list[Transition]:
     """Return a transition between each two good frames, across a short gap if the input stays."""
     if len(kept := np.flatnonzero(good)) < 2:
         return []
@@ -254,5 +273,6 @@ def _transitions(frames: Array, good: Array, inputs: Array, steps: Array) -> lis
     held = np.isfinite(inputs[first]).all(axis=1) & (changes[first] == changes[last - 1])
     used = held & (last - first <= tuning.LONGEST_GAP)
     dt, joined = np.add.reduceat(steps[: last[-1]], first), np.append(False, used[:-1])
-    parts = zip(first[used], last[used], dt[used], joined[used], strict=True)
+    times = t0 + np.append(0, steps.cumsum())[first]
+    parts = zip(first[used], last[used], dt[used], joined[used], times[used], strict=True)
     return [Transition(frames[i], inputs[i], frames[j], *rest) for i, j, *rest in parts]

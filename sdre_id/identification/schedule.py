@@ -36,7 +36,10 @@ class Identifier(Protocol):
         """Whether the posterior's mean is fit to control with."""
 
     def update(self, x: Array, u: Array, x_next: Array, dt: float) -> None:
-        """Learn that holding u, of shape (m,), for dt took x to x_next, both of shape (n,)."""
+        """Learn that holding u, of shape (m,), for dt took x to x_next, both of shape (n,).
+
+        If the equations have a term in t, the time of x is passed too, as `t=`.
+        """
 
     def interrupt(self) -> None:
         """Note that the next transition doesn't start where the last one ended."""
@@ -117,8 +120,8 @@ class WeakFormIdentifier:
         signs: Mapping[str, float] | None = None,
     ) -> None:
         self.library = library
-        self._equation = Equation(library, B)
         self._selection = Selection(library, prior, signs)
+        self._equation = Equation(library, B, self._selection.guess)
         self._empty = Summary.empty(len(self._equation.free))
         self.reset()
 
@@ -132,14 +135,20 @@ class WeakFormIdentifier:
         """Note that the next transition doesn't start where the last one ended."""
         self._state.joined = False
 
-    def update(self, x: Array, u: Array, x_next: Array, dt: float) -> None:
-        """Learn that holding u, of shape (m,), for dt took x to x_next, both of shape (n,)."""
+    def update(self, x: Array, u: Array, x_next: Array, dt: float, t: float | None = None) -> None:
+        """Learn that holding u, of shape (m,), for dt took x to x_next, both of shape (n,).
+
+        `t` is the time of x. Only equations with a term in t need it.
+        """
         state, dt, self.events = self._state, checks.duration("dt", dt), []
+        t = float(self.library.times(t))
         frames = np.array([x, x_next], float)
         size, usual = np.abs(frames[1]).max(), self._scales.item(-1) * dt
         if not len(self._equation.free) or size <= tuning.NEGLIGIBLE_STATE * usual + UNDERFLOW:
             return self.interrupt()
-        state.batch.append(Transition(frames[0], np.array(u, float), frames[1], dt, state.joined))
+        state.batch.append(
+            Transition(frames[0], np.array(u, float), frames[1], dt, state.joined, t)
+        )
         state.joined = True
         interval = tuning.CHECK_EVERY * (2 if state.phase in CERTAIN else 1)
         if (due := self._fit_is_due()) or len(state.batch) >= state.checked + interval:
@@ -261,7 +270,7 @@ class WeakFormIdentifier:
         state.batch, state.fitted, state.checked = [], 0, 0
 
     def _fit(self) -> None:
-        state, batch = self._state, self._retimed(0).without_jumps(self.library.space)
+        state, batch = self._state, self._retimed(0).without_jumps(self._equation.space)
         past, new = state.past, state.fitted
         found = fit(self._equation, batch, past, state.theta, tuning.ONLINE_ROUNDS)
         if changed := bool(found and found.summary.contradicts(past)):
@@ -326,7 +335,7 @@ class WeakFormIdentifier:
         return self._squared_error(0, [new, theta]) > tuning.WORSE * self._squared_error(0)
 
     def _squared_error(self, first: int, model: list[Array] | None = None) -> float:
-        batch = self._retimed(first).without_jumps(self.library.space)
+        batch = self._retimed(first).without_jumps(self._equation.space)
         return float((self._prediction_error(batch, model)[0, :, :2] ** 2).sum())
 
     def _is_certain(self) -> bool:
@@ -340,7 +349,7 @@ class WeakFormIdentifier:
         """Derive the posterior from the state. It is settled if each of its terms is supported."""
         summary = self._state.past + self._state.current
         self.posterior = posterior or self._selection.posterior(summary, online=True)
-        self._scales = summary.scales
+        self._scales, self._equation = summary.scales, self._equation.at(self.posterior.mean)
         mean, std = self.posterior.mean, self.posterior.std
         self.usable: bool = self._is_usable(self.posterior)
         self._settled = self.usable and bool((abs(mean) >= tuning.SUPPORT * std)[mean != 0].all())
@@ -350,6 +359,8 @@ class WeakFormIdentifier:
         free, gains = self._equation.free, self.library.input_terms
         clear = not gains or self._selection.has_sign(posterior)[gains].any()
         learnt = posterior.mean[free].any() or not len(free)
+        if not self.library.listed and not self._state.fitted and not self._state.past.has_data:
+            learnt = posterior.mean[free].all()  # a guess for some parameters is no model yet
         actuated = clear or self._equation.model.fixed is not None
         return bool(learnt and actuated and self._selection.well_posed(posterior))
 
@@ -359,9 +370,14 @@ def from_version_1(state: dict[str, Any]) -> dict[str, Any]:
     old = state["progress"]
     result = {name: old[name] for name in ("fitted", "checked", "joined", "theta")}
     for name, summary in ("past", state["memory"]), ("current", state["latest"]):
-        result[name] = asdict(Summary(summary["rows"], summary["sizes"], summary["squares"]))
+        stated = np.zeros(len(summary["sizes"]), bool)
+        result[name] = asdict(
+            Summary(summary["rows"], summary["sizes"], summary["squares"], stated)
+        )
+    if batch := state["stretch"]:
+        batch = batch | {"times": np.zeros(len(batch["steps"]))}
     phase = Phase.of(learning=old["eager"], certain=old["certain"])
-    return result | {"batch": state["stretch"], "phase": phase, "baseline": old["usual"]}
+    return result | {"batch": batch, "phase": phase, "baseline": old["usual"]}
 
 
 def _describe_change(before: Posterior, after: Posterior) -> str:

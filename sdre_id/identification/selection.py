@@ -12,8 +12,9 @@ from ..models import Library
 from ..models.model import generic_state
 from . import tuning
 from .equation import dissipation
-from .posterior import Posterior, Prior, read_prior, unknown, with_known
+from .posterior import Posterior, Prior, nonlinear, read_prior, unknown, with_known
 from .regression import precision_root, triangle
+from .smoothing import smoothed
 from .tuning import SUPPORT
 from .weak_form import TINY, Summary
 
@@ -22,10 +23,12 @@ class Selection:
     """Turns a summary into a posterior whose mean is zero for the terms that it doesn't support.
 
     The implicitness a counts as one more term, the first in every array here. So a plant is taken
-    to be accurate in time unless the data say otherwise.
+    to be accurate in time unless the data say otherwise. A `required` term, such as a parameter of
+    typed equations, is never left out.
 
     Attributes:
         prior: The user's prior, as a summary.
+        guess: Its mean, with the known coefficients and zeros for the rest, shape (p,).
     """
 
     def __init__(self, library: Library, prior: Prior, signs: Mapping[str, float] | None) -> None:
@@ -38,7 +41,9 @@ class Selection:
         self._dissipation = dissipation(library)
         self._orders = orders = np.append(0, self._dissipation[self._free])
         self._known_dissipation = (self._dissipation * library.vector({})).any()
-        self._leading = np.sign(orders) * (abs(orders) == abs(self._dissipation).max())
+        self._leading = np.sign(orders) * (abs(orders) == abs(self._dissipation).max(initial=0))
+        self._required = np.array([False, *(library.terms[j].required for j in self._free)])
+        self._leading[self._required] = 0
         self._damping = np.append(0, [_damping_sign(library, j) for j in self._free])
         self._needless = np.array([1, *(library.terms[j].degree for j in self._free)], bool)
         self._needless &= self._damping == 0  # transport and even powers, while they are unsure
@@ -46,6 +51,8 @@ class Selection:
         self._favoured = (orders != 0) | np.isin([-1, *self._free], library.input_terms)
 
         where, mean, covariance = read_prior(library, prior)
+        names = [library.names[j] for j in self._free[where]]
+        self.guess = library.model(dict(zip(names, mean, strict=True))).coefficients
         root = precision_root("The prior's covariance", covariance)
         self.prior = Summary.of_prior(len(self._free), where, mean, root)
         self._prior_std = np.full(len(orders), np.inf)  # of the terms that it has in its equation
@@ -61,10 +68,17 @@ class Selection:
         expected to be far larger than the equation's, and `predictive_mean` gains each term that
         is likely, unless it would amplify.
         """
+        library = self._library
+        for profile in library.varying.values():
+            inside = np.isin(self._free, np.arange(len(library))[profile.positions])
+            if inside.sum() == len(profile.names):
+                summary = smoothed(summary, 1 + np.flatnonzero(inside), profile.roughness)
         whole, scales = summary.belief(), np.append(0, summary.scales[:-1])
         best = self._search(whole.factor, whole.mean, whole.std)
         mean = predictive = self._with_diffusion(best, scales)[1:]
-        if online and (largest := np.abs(best.mean * scales)[best.chosen].max(initial=0)):
+        if online and not library.listed:
+            predictive = self._cautious(summary, best, scales)[1:]
+        elif online and (largest := np.abs(best.mean * scales)[best.chosen].max(initial=0)):
             whole = summary.belief(largest=tuning.TERM_SPREAD * largest)
             least = tuning.LEAST_TERM * largest / (best.std * scales + TINY)  # in deviations
             penalty = np.where(best.chosen, -np.inf, np.clip(least, tuning.LIKELY, SUPPORT) ** 2)
@@ -75,7 +89,8 @@ class Selection:
             if not self._library.space.axes and not (predictive * self._damping[1:] > 0).any():
                 predictive = predictive + self._light_damping(likely, scales, largest)[1:]
         root = np.column_stack([whole.root[1:], mean - whole.mean[1:]])
-        library, present = self._library, self._free[best.chosen[1:]].tolist()
+        supported = ~self._required[1:] | (np.abs(mean) > SUPPORT * np.linalg.norm(root, axis=1))
+        present = self._free[best.chosen[1:] & supported].tolist()
         active = [n for j, n in enumerate(library.names) if j in present or library.known.get(n)]
         _, change, _, beyond_noise = summary.squares
         details = {"unexplained": float(np.sqrt(beyond_noise / (change or 1))), "skipped": skipped}
@@ -88,8 +103,9 @@ class Selection:
     def after_change(self, posterior: Posterior) -> Summary:
         """Return what is left of a posterior when the plant has changed: its rough sizes."""
         mean, std = posterior.mean[self._free], posterior.std[self._free]
-        where = np.flatnonzero(np.abs(mean) > SUPPORT * std)
-        root = np.diag(1 / (tuning.AFTER_CHANGE * mean[where]))
+        needed = nonlinear(self._library)[self._free]  # these can't go without a guess
+        where = np.flatnonzero(needed | (np.abs(mean) > SUPPORT * std))
+        root = np.diag(1 / np.maximum(tuning.AFTER_CHANGE * np.abs(mean), needed * std)[where])
         return Summary.of_prior(len(mean), where, mean[where], root)
 
     def has_sign(self, posterior: Posterior) -> Array:
@@ -101,14 +117,14 @@ class Selection:
     def well_posed(self, posterior: Posterior) -> bool:
         """Whether the highest even derivative in the equation, if there is one, dissipates."""
         orders = self._dissipation * np.sign(posterior.predictive_mean)
-        return bool(orders.min() > -orders.max() or not orders.any())
+        return bool(not orders.any() or orders.min() > -orders.max())
 
     def _search(self, factor: Array, mean: Array, std: Array) -> "Subset":
         """Return the best subset, starting from the terms that the whole posterior supports."""
         # A term of the prior stays until the data know more about it than the prior did.
         penalty = np.where(std > tuning.PRIOR_KEPT * self._prior_std, -np.inf, SUPPORT**2)
-        penalty[0] = tuning.IMPLICITNESS_PENALTY
-        clear = mean**2 > penalty * std**2
+        penalty[0], penalty[self._required] = tuning.IMPLICITNESS_PENALTY, -np.inf
+        clear = (mean / std) ** 2 > penalty
         # Without clear evidence, the highest even derivative is taken to dissipate or be absent.
         signs = np.where(self._signs, self._signs, self._leading * ~clear)
         best = stepwise(Subset(factor, clear), penalty, signs, self._favoured)
@@ -120,6 +136,24 @@ class Selection:
         rival = stepwise(Subset(factor, clear), penalty, signs, self._favoured)
         explains = (rival.chosen & ~best.chosen).any()
         return rival if explains and rival.chi2 < best.chi2 + SUPPORT**2 else best
+
+    def _cautious(self, summary: Summary, best: "Subset", scales: Array) -> Array:
+        """Return the required parameters for a controller, which must act before they are decided.
+
+        No term without a prior is expected to be far larger than those of the best short equation.
+        One that may damp gets its mean given that it does, unless it clearly amplifies.
+        """
+        if not summary.has_data:
+            return best.chosen * best.mean
+        penalty = np.where(summary.stated, -np.inf, SUPPORT**2)
+        short = stepwise(best, penalty, self._signs, self._favoured)
+        largest = np.abs(short.mean * scales)[short.chosen].max(initial=0)
+        factor = summary.belief(largest=tuning.TERM_SPREAD * largest or np.inf).factor
+        subset, sign = Subset(factor, best.chosen), np.sign(self._damping)
+        undecided = (sign != 0) & (np.abs(subset.mean) < SUPPORT * subset.std)
+        undecided &= self._signs * sign >= 0
+        values = undecided * sign * _positive_mean(sign * subset.mean, subset.std)
+        return _given(factor, best.chosen & ~undecided, values)
 
     def _light_damping(self, subset: "Subset", scales: Array, largest: float) -> Array:
         """Return a little of each damping term that the data leave open, for a model with none.
@@ -146,12 +180,23 @@ class Selection:
             return mean
         added = (self._orders == 2) & (self._signs >= 0)
         added &= best.std * scales > tuning.OPEN_DIFFUSION * largest
-        m, s = best.mean[added], best.std[added]
-        positive = m + s * np.sqrt(2 / np.pi) / special.erfcx(-m / s / np.sqrt(2))
-        mean[added] = np.minimum(positive, largest / scales[added])
-        factor = best.factor.copy()
-        factor[:, -1] -= factor[:, :-1] @ (mean * added)
-        return np.where(best.chosen, Subset(factor, best.chosen).mean, mean)
+        added &= ~self._required
+        values = np.zeros(len(mean))
+        positive = _positive_mean(best.mean[added], best.std[added])
+        values[added] = np.minimum(positive, largest / scales[added])
+        return _given(best.factor, best.chosen, values)
+
+
+def _positive_mean(mean: Array, std: Array) -> Array:
+    """Return the mean of a normal variable, given that it is positive."""
+    return mean + std * np.sqrt(2 / np.pi) / special.erfcx(-mean / std / np.sqrt(2))
+
+
+def _given(factor: Array, chosen: Array, values: Array) -> Array:
+    """Return `values`, with its zeros at the `chosen` replaced by their mean given the others."""
+    factor = factor.copy()
+    factor[:, -1] -= factor[:, :-1] @ values
+    return np.where(chosen, Subset(factor, chosen).mean, values)
 
 
 def _damping_sign(library: Library, j: int) -> float:

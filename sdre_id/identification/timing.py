@@ -10,7 +10,7 @@ from scipy.linalg import toeplitz
 from ..checks import Array
 from . import tuning
 from .equation import Batch, Equation
-from .fit import fit
+from .fit import linear_fit
 from .weak_form import TINY, Summary
 
 
@@ -76,13 +76,13 @@ def best_timing(equation: Equation, batch: Batch, earlier: Array, current: Timin
 
     # The terms and Bu are evaluated once, for no input and for a step in each.
     before, after = batch.frames[batch.starts], batch.frames[batch.starts + 1]
-    x, size = (before + after) / 2, np.abs(batch.inputs).max()
+    (x, t), size = batch.midpoints(), np.abs(batch.inputs).max()
     rates = np.zeros((m + 1, T, len(library) + 1, len(field)))
     for i, u in enumerate(size * np.eye(m + 1, m, -1)):
         if library.inputs or not i:
-            columns = library.columns(x, u).reshape(-1, x.shape[1]) @ W
+            columns = library.columns(x, u, theta=equation.point, t=t).reshape(-1, x.shape[1]) @ W
         rates[i, :, :-1] = columns.reshape(T, len(library), -1)
-        known = library.offset(x, u)
+        known = library.offset(x, u, theta=equation.point, t=t)
         rates[i, :, -1] = (known if fixed is None else known + fixed.forcing(x, u)) @ W
     rates[1:] = (rates[1:] - rates[0]) / size
 
@@ -109,6 +109,7 @@ def best_timing(equation: Equation, batch: Batch, earlier: Array, current: Timin
 
     # The midpoint rule's own error on a stiff plant looks like a lag, so the full fit must agree.
     empty = Summary.empty(len(equation.free))
-    new, old = (fit(equation, retimed[i], empty, None, 1) for i in (best, TIMINGS.index(current)))
-    better = new and (not old or new.summary.misfit < old.summary.misfit)
+    rivals = retimed[best], retimed[TIMINGS.index(current)]
+    new, old = (linear_fit(equation, each, empty, None, 1) for each in rivals)
+    better = new.informative and (not old.informative or new.summary.misfit < old.summary.misfit)
     return TIMINGS[best] if better else current

@@ -50,6 +50,13 @@ LEAST_SHARE = 1e-2  # a band with a smaller share is left out
 SMALL_STEP, SHARPENING = 0.5, 1.5  # Gauss-Newton ends below this χ² a parameter, and fall of std
 ONLINE_ROUNDS, OFFLINE_ROUNDS = 3, 10  # of Gauss-Newton; online, the next fit goes on from there
 
+# Parameters that enter nonlinearly, or vary in space
+LINEARISATIONS, SETTLED = 4, 0.3  # most for each round; the step, in deviations, at which they end
+LINEARITY, HALVINGS = 0.5, 20  # most error of a linearised step, relative to it; most halvings
+SMOOTHING = 1e-6, 1e6, 25  # least and most weight of the roughness, over the data's; values tried
+SMOOTHING_SLACK = 1.0  # the least weight is taken whose −2 log evidence is so near to the best
+PROFILE_CORRELATION = 0.5  # between a profile's coefficients, in a prior of means and deviations
+
 # Margins of the covariance
 NOISE_MARGIN, DIFFUSION_MARGIN = 1.25, 0.25  # on the noise's std; most that is added for diffusion
 OVERLAP = 2.3  # the most by which overlapping windows raise the variance of a sum of white errors

@@ -33,23 +33,25 @@ class Summary:
         scales: The typical size of each term, and last that of x/Δt, shape (q + 1,).
         squares: Over the broad windows, the number of rows and the sums of squares of the change in
             x, of the residual, and of the residual beyond noise, shape (4,).
+        stated: Whether it holds a prior for each of (a, μ), in place of the default, (q + 1,).
     """
 
     rows: Array
     scales: Array
     squares: Array
+    stated: Array
 
     @classmethod
     def empty(cls, q: int) -> "Summary":
         """Return the summary of no data."""
-        return cls(np.zeros((q + 2, q + 2)), np.zeros(q + 1), np.zeros(4))
+        return cls(np.zeros((q + 2, q + 2)), np.zeros(q + 1), np.zeros(4), np.zeros(q + 1, bool))
 
     @classmethod
     def of_prior(cls, q: int, where: Array, mean: Array, root: Array) -> "Summary":
         """Return a prior on the k coefficients `where`, with precision `root`ᵀ`root`, (k, k)."""
         rows = np.zeros((q + 2, q + 2))
         rows[: len(where), where + 1], rows[: len(where), -1] = root, root @ mean
-        return replace(cls.empty(q), rows=triangle(rows))
+        return replace(cls.empty(q), rows=triangle(rows), stated=np.isin(range(q + 1), where + 1))
 
     @property
     def has_data(self) -> bool:
@@ -63,19 +65,22 @@ class Summary:
 
     def __add__(self, other: "Summary") -> "Summary":
         rows, scales = triangle(self.rows, other.rows), np.maximum(self.scales, other.scales)
-        return Summary(rows, scales, self.squares + other.squares)
+        return Summary(rows, scales, self.squares + other.squares, self.stated | other.stated)
 
     def belief(self, scales: Array | float = 0.0, largest: float = np.inf) -> BayesianRegression:
         """Return the posterior of (a, μ), under the default prior for its own or larger scales."""
         std = prior_std(np.maximum(self.scales, scales), largest)
-        return BayesianRegression.from_rows(0.0, std, self.rows)
+        return BayesianRegression.from_rows(0.0, np.where(self.stated, np.inf, std), self.rows)
 
     def contradicts(self, other: "Summary") -> bool:
         """Whether χ² = (m₁ − m₂)ᵀ(Σ₁ + Σ₂)⁻¹(m₁ − m₂) of the two μ exceeds 2q + `CONFLICT`."""
         if not (self.rows.any() and other.rows.any()):
             return False
-        first = self.belief(other.scales).factor[1:-1, 1:]
-        second = other.belief(self.scales).factor[1:-1, 1:]
+        # Where one of them has a prior of its own, the other's default must not contradict that.
+        std = prior_std(np.maximum(self.scales, other.scales))
+        std[self.stated | other.stated] = np.inf
+        beliefs = (BayesianRegression.from_rows(0.0, std, each.rows) for each in (self, other))
+        first, second = (belief.factor[1:-1, 1:] for belief in beliefs)
         return bool(triangle(first, second)[-1, -1] ** 2 > 2 * len(first) + tuning.CONFLICT)
 
 
@@ -109,7 +114,7 @@ class WeakForm:
         # The widest windows give sizes that noise hardly affects.
         terms = self._rules[TRAPEZOID] @ self._values[1 : Bu + 1, :, space.widths[0]]
         sizes = np.sqrt(((terms / space.area[space.widths[0]]) ** 2).mean(axis=(1, 2)))
-        level = np.sqrt(equation.library.space.mean((batch.frames**2).mean(axis=0)))
+        level = np.sqrt(equation.space.mean((batch.frames**2).mean(axis=0)))
         whole = level.max() + sizes[-1] + np.abs(equation.known) @ sizes[:-1]
         self.level = np.maximum(level, tuning.LEAST_LEVEL * whole)
         self.scales = np.append(sizes[equation.free], whole) / batch.steps.mean()
@@ -147,7 +152,7 @@ class WeakForm:
         """
         if self._spare.min() >= 2:
             return 0.0
-        space, nu = self.equation.library.space, self._spare.clip(0, 2)
+        space, nu = self.equation.space, self._spare.clip(0, 2)
         change = np.sqrt(space.mean(np.diff(self.batch.frames, axis=0) ** 2).mean(axis=0))
         guess = tuning.GUESSED_NOISE * self.level + tuning.GUESSED_ERROR * change
         small = self.level < tuning.SMALL_FIELD * self.level.max()
@@ -209,7 +214,7 @@ class WeakForm:
         marginal = BayesianRegression.from_rows(self.prior_mean, std, rows).factor[a:, a:]
         change, residual = self.sums[CHANGE, 0][self.broad], residual[:, self.broad[1]]
         squares = [change.size, (change**2).sum(), (residual**2).sum(), unexplained]
-        return Summary(marginal, self.scales, np.array(squares))
+        return Summary(marginal, self.scales, np.array(squares), np.zeros(len(self.scales), bool))
 
 
 def _running_sum(steps: Array) -> Array:

@@ -43,8 +43,8 @@ class NoiseResponse:
         size, repeats = PROBE_SIZE * max((form.level / relative).min(), 1), PROBES // PROBED_FRAMES
         chosen = np.tile(np.arange(PROBED_FRAMES) * len(batch) // PROBED_FRAMES, repeats + 1)
         x, u = batch.frames[batch.starts[chosen]], batch.inputs[chosen]
-        x[PROBED_FRAMES:] += size * relative[equation.library.space.owner] * _signs(x.shape[1])
-        values = equation.quantities(x, u)
+        x[PROBED_FRAMES:] += size * relative[equation.space.owner] * _signs(x.shape[1])
+        values = equation.quantities(x, u, batch.times[chosen])
         unperturbed = np.tile(values[:, :PROBED_FRAMES], (1, repeats, 1))
         self._response = (values[:, PROBED_FRAMES:] - unperturbed) / (size * PROBES**0.5)
         by_window = self._response.transpose(2, 0, 1).copy()
@@ -106,6 +106,7 @@ class WeightedRows:
     Attributes:
         X: −∂r/∂θ and then r, shape (P + 1, R, K).
         combination: What gave those columns.
+        weights: 1/v, shape (R, K).
         sensor, process, excess: σ², the process noise's variance and the excess variance, each
             over v, shape (R, K).
         unexplained: The sum of squares of the residual beyond noise, in the broad rows.
@@ -113,6 +114,7 @@ class WeightedRows:
 
     X: Array
     combination: Combination
+    weights: Array
     sensor: Array
     process: Array
     excess: Array
@@ -146,7 +148,7 @@ def weigh(form: WeakForm, noise: NoiseResponse, theta: Array) -> WeightedRows:
     weights = 1 / (expected * form.inflation + excess)
     X *= np.sqrt(weights)
     shares = weights * sensor, weights * process, weights * excess
-    return WeightedRows(X, combination, *shares, unexplained)
+    return WeightedRows(X, combination, weights, *shares, unexplained)
 
 
 def _process_share(residual: Array, counts: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg, ndimage, sparse
 
 from ..checks import Array, Matrix
-from ..models import Field, Library
+from ..models import Field, Space
 from . import tuning
 
 DENSE_UP_TO = 256  # points up to which dense matrices are the quicker ones
@@ -60,18 +60,20 @@ class Windows:
         return np.array([_median(v.ravel()) for v in np.split(values, counts.cumsum()[:-1], 1)])
 
 
-def in_space(library: Library) -> Windows:
-    """Return the windows on a library's fields. A scalar field is its own only window."""
-    # Stencils are poor at the ends, but a user's own term may have all its effect there.
-    reach_ends = not all(term.central for term in library.terms)
+def in_space(space: Space, central: bool) -> Windows:
+    """Return the windows on each field. A scalar field is its own only window.
+
+    `central` stencils are poor at the ends, so the windows avoid those. Any other term may have
+    all its effect there.
+    """
     blocks, counts = [], []
-    for scalar, run in groupby(library.space.fields, lambda field: not field.axes):
+    for scalar, run in groupby(space.fields, lambda field: not field.axes):
         fields = list(run)
         if scalar:
             blocks.append([bumps(len(fields), 1, 1, 0)])
             counts += len(fields) * [[1]]
         else:
-            blocks += [_on_grid(field, reach_ends) for field in fields]
+            blocks += [_on_grid(field, not central) for field in fields]
             counts += [[part.shape[0] for part in block] for block in blocks[-len(fields) :]]
     # A field with fewer widths than another repeats its narrowest.
     widths = range(max(map(len, blocks)))

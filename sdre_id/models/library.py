@@ -183,6 +183,11 @@ class Library:
         """Whether f is a list of terms, and not typed equations or a function."""
         return self._whole is None
 
+    @property
+    def equations(self) -> list[str]:
+        """The typed equations, one line each. A list of terms or a function has none."""
+        return self._system.lines() if self._system else []
+
     def __len__(self) -> int:
         return len(self.terms)
 
@@ -279,22 +284,31 @@ class Library:
         if self._whole is None:
             return self._term_columns(x, u)
         theta = self._complete({}) if theta is None else theta
-        result = self._whole.columns(self._whole.prepare(theta, self._times(t)), x, u)
+        result = self._whole.columns(self._whole.prepare(theta, self.times(t)), x, u)
         result[..., [self.names.index(name) for name in self.known], :] = 0
         return result
+
+    def rate(
+        self, x: ArrayLike, u: ArrayLike | None = None, *, theta: Array, t: Any = None
+    ) -> Array:
+        """Return f(x, u, θ), shape (..., n), for arguments as in `columns`."""
+        x, u = arguments(self.space, x, u)
+        if self._whole is None:
+            return theta @ self._term_columns(x, u)
+        return self._whole.rate(self._whole.prepare(theta, self.times(t)), x, u)
 
     def offset(
         self, x: ArrayLike, u: ArrayLike | None = None, *, theta: Array | None = None, t: Any = None
     ) -> Array:
         """Return f − Σ θ_j F_j, shape (..., n), for the `columns` F_j. Terms leave none."""
-        x, u = arguments(self.space, x, u)
         if self._whole is None:
-            return np.zeros(x.shape)
-        at = self._complete({}) if theta is None else theta
-        rate = self._whole.rate(self._whole.prepare(at, self._times(t)), x, u)
-        return rate if theta is None else rate - theta @ self.columns(x, u, theta=theta, t=t)
+            return np.zeros(arguments(self.space, x, u)[0].shape)
+        if theta is None:
+            return self.rate(x, u, theta=self._complete({}), t=t)
+        return self.rate(x, u, theta=theta, t=t) - theta @ self.columns(x, u, theta=theta, t=t)
 
-    def _times(self, t: Any) -> Array:
+    def times(self, t: Any) -> Array:
+        """Read one time or several. Only equations without a term in t may go without."""
         if t is None and self.depends_on_time:
             raise InputError(
                 "The equations have a term in t, and there are no times; pass t=, or make time a "

@@ -67,6 +67,10 @@ class System(ABC):
         """Return this system with the A(x) that suits further inputs B u."""
         return self
 
+    def lines(self) -> list[str]:
+        """Return the equations as text, if the system can state them."""
+        return []
+
     def describe(self, latex: bool) -> str | None:
         """Return the equations and A(x) as text or as LaTeX, if the system can state them."""
         return None

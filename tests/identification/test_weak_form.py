@@ -13,7 +13,9 @@ from sdre_id.models import Boundary, Grid, Library, Source, Space, Term
 
 def integration_error(steps):
     times = np.concatenate([[0], np.cumsum(steps)])
-    batch = Batch(times[:, None], np.arange(len(steps)), np.zeros((len(steps), 0)), steps)
+    batch = Batch(
+        times[:, None], np.arange(len(steps)), np.zeros((len(steps), 0)), steps, times[:-1]
+    )
     rules = batch.by_frame(*batch.rules()[:2])
     return abs(((rules[1] + rules[3]) @ np.exp(times)).sum() - np.expm1(times[-1]))
 
@@ -27,7 +29,7 @@ def test_the_rule_in_time_has_fourth_order():
 def test_the_rule_is_exact_for_parabolas_with_kinks_on_uneven_steps(steps):
     steps = np.array(steps)
     T, t = len(steps), np.concatenate([[0], np.cumsum(steps)])
-    start, end, kink = Batch(t[:, None], np.arange(T), np.zeros((T, 0)), steps).rules()
+    start, end, kink = Batch(t[:, None], np.arange(T), np.zeros((T, 0)), steps, t[:-1]).rules()
     ramp = np.maximum(t - t[1], 0)
     g = t**2 + 3 * ramp
     sums = start @ g[:-1] + end @ g[1:] + kink @ (3 * np.eye(T - 1)[0])

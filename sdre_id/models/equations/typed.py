@@ -45,14 +45,21 @@ class Typed(System):
                 other._build()
         return self._driven[names]
 
+    def lines(self) -> list[str]:
+        return [f"{left} = {right}" for left, right in self._stated(_Text(self.equations))]
+
+    def _stated(self, printer: Any) -> list[tuple[str, str]]:
+        """Return both sides of each equation, but for those that only name a rate."""
+        lefts = [printer.doprint(Symbol(field.rate)) for field in self.space.fields]
+        rights = [printer.show(rate) for rate in self.equations.rates.values()]
+        return [(left, right) for left, right in zip(lefts, rights, strict=True) if left != right]
+
     def describe(self, latex: bool) -> str:
         eq = self.equations
         printer: Any = (_Latex if latex else _Text)(eq)
         no_input = {s: S.Zero for s, v in eq.variables.items() if v.kind == "input"}
         split = Factors(self.ranks, {}).split
         lefts = [printer.doprint(Symbol(field.rate)) for field in self.space.fields]
-        rights = [printer.show(rate) for rate in eq.rates.values()]
-        stated = [pair for pair in zip(lefts, rights, strict=True) if pair[0] != pair[1]]
         rows = [split(rate.xreplace(no_input))[0] for rate in eq.rates.values()]
 
         def product(z: Symbol, slope: Expr) -> str:
@@ -70,7 +77,7 @@ class Typed(System):
             return " + ".join(product(z, slopes[z]) for z in used) or "0"
 
         if latex:
-            lines = [f"{left} &= {right}" for left, right in stated]
+            lines = [f"{left} &= {right}" for left, right in self._stated(printer)]
             if self.space.axes or len(rows) > MATRIX_UP_TO:
                 lines += [rf"(A\,x)_{{{i + 1}}} &= {row(slopes)}" for i, slopes in enumerate(rows)]
             else:
@@ -82,7 +89,7 @@ class Typed(System):
         rule.append("the state that the inputs reach first")
         return "\n".join(
             [
-                *(f"{left} = {right}" for left, right in stated),
+                *self.lines(),
                 f"A(x) x, with its entries in [ ]. A product goes to {', then to '.join(rule)}:",
                 *(f"  {left}: {row(slopes)}" for left, slopes in zip(lefts, rows, strict=True)),
             ]
