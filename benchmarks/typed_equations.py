@@ -155,7 +155,9 @@ def string(seed, steps=200):
     plant = lambda x, u: step @ np.r_[x, u], x0, lambda x: (x.reshape(2, -1) @ modes.T).ravel()
     cost = {"Q": np.tile(grid.weights, 2), "R": 0.01, "dt": 0.01}
     B = {"y_t": shapes(grid.nodes)}
-    return judged(*closed_loops(library, truth, B, *plant, 0.01, steps, seed, **cost), truth, ["c2"])
+    return judged(
+        *closed_loops(library, truth, B, *plant, 0.01, steps, seed, **cost), truth, ["c2"]
+    )
 
 
 def rod(seed, steps=400):

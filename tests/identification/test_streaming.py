@@ -254,9 +254,9 @@ def test_a_state_of_version_1_continues(wave, tools, exact, step):
     states = wave.exact if exact else noisy(wave)
     first = tools.learnt(wave.library, wave.B, states, wave.inputs[:step], wave.dt)
     new = first.state()
-    old = {"stretch": new["batch"]}
+    old = {"stretch": new["batch"] and {k: v for k, v in new["batch"].items() if k != "times"}}
     for name, summary in ("memory", new["past"]), ("latest", new["current"]):
-        old[name] = dict(zip(["rows", "sizes", "squares"], summary.values(), strict=True))
+        old[name] = dict(zip(["rows", "sizes", "squares"], summary.values(), strict=False))
     old["progress"] = {name: new[name] for name in ("joined", "fitted", "checked", "theta")}
     old["progress"] |= {"usual": new["baseline"], "eager": step != 5, "certain": exact}
     second = WeakFormIdentifier(wave.library, wave.B)
