@@ -78,7 +78,9 @@ class Rivals:
         problem = self.problem
         step = samples * problem.dt
         try:
-            gains = condensed_gains(problem.A, problem.B, problem.Q, problem.R, step, horizons)
+            gains = list(
+                condensed_gains(problem.A, problem.B, problem.Q, problem.R, step, horizons)
+            )
         except FAILED_TRIAL:
             return []
         return [Rival(FINITE, K, None, N, samples) for K, N in zip(gains, horizons, strict=True)]

@@ -226,3 +226,10 @@ def test_a_model_that_drives_the_plant_away_is_forgotten():
     _, x, events = run(controller, lambda x, u: Ad @ x + Bd @ u, np.ones(1), 200)
     assert RUNAWAY.split(", so ")[0] in events and abs(x[0]) < 1e-6
     assert controller.posterior.mean == pytest.approx([0.5, 2], rel=0.05)
+
+
+def test_a_large_model_whose_finite_horizon_gains_overflow_gets_a_law():
+    problem = problems.allen_cahn()
+    controller = SDREController(problem.library.model({"y": 100}, problem.B), R=0.01, dt=0.01)
+    assert np.isfinite(controller.step(problem.x0)).all()
+    assert controller.events[0].startswith(NO_GAIN)
