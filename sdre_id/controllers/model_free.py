@@ -12,8 +12,11 @@ from ..models import LibraryModel, zeros
 from ..riccati import finite_horizon_gains, zero_order_hold
 from . import tuning
 from .design import FrozenProblem, Law
+from .estimators import Belief
 
 NO_MODEL = "The data give no usable model yet; the LQR of {} was used."
+
+ROUNDING = 1e-12
 
 
 def model_free_law(problem: FrozenProblem) -> Law:
@@ -22,30 +25,59 @@ def model_free_law(problem: FrozenProblem) -> Law:
     That sees only the states on which an input acts at once, such as a speed and not a position. So
     a small ODE gets the LQR of the terms that are known by now, held to an ordinary strength.
     """
-    belief, error, Q, R, dt = problem.belief, problem.error, problem.Q, problem.R, problem.dt
-    model, x, posterior = cast(LibraryModel, belief.model), belief.x, belief.posterior
-    mean, std = model.coefficients, posterior.std if posterior else 0
-    clear, gains = np.abs(mean) >= CLEAR_SIGN * std, []
-    # Too low a guess of a gain makes the feedback overshoot, and too high a one stifles the dither.
-    guesses = np.maximum(np.abs(mean), 1), np.clip(1, np.abs(mean), np.abs(mean) + CLEAR_SIGN * std)
-    B, least = (model.with_coefficients(np.where(clear, mean, g)).guessed_B(x, dt) for g in guesses)
-    if not model.space.axes and len(x) <= tuning.START_UP_STATES:
-        A = checks.dense(model.with_coefficients(mean * clear).matrices(x)[0])
-        if A.any():
-            weights = dt * checks.dense(Q), dt * R
-            gains = list(finite_horizon_gains(*zero_order_hold(A, B, dt), *weights))
-    if gains and gains[-1].converged:
-        K, which = gains[-1].K, "the known terms"
-        effort, most = (K @ error) @ R @ (K @ error), tuning.HIGH_EFFORT * (error @ (Q @ error))
-        K = K * np.sqrt(most / effort) if effort > most else K
-        u = -K @ error
+    e = problem.error
+    high_B, low_B = _guesses_of_B(problem)
+    K = _gain_of_known_terms(problem, high_B)
+    if K is not None:
+        v, event = -K @ e, NO_MODEL.format("the known terms")
     else:
-        K, which = integrator_gain(B, Q, R), "x' = Bu"
-        u = -K @ solve_closed_loop(zeros(len(x)), B, K, error, dt)
-    signal = excitation(model, error, u, least, Q, R, dt)
+        K, event = integrator_gain(high_B, problem.Q, problem.R), NO_MODEL.format("x' = Bu")
+        v = -K @ solve_closed_loop(zeros(len(e)), high_B, K, e, problem.dt)
     # Limits such as 293 K to 393 K would swallow an input that is counted from zero.
     idle = problem.steady.u if problem.limits is None else problem.steady.u.clip(*problem.limits)
-    return Law(idle + u, K, event=NO_MODEL.format(which), dither=signal, planned=False)
+    return Law(idle + v, K, event=event, dither=_dither(problem, v, low_B), planned=False)
+
+
+def _intervals(belief: Belief) -> tuple[Array, Array, Array]:
+    """Return the coefficients, their margins of error, and whether the sign of each is clear."""
+    mean = belief.model.coefficients
+    margin = np.zeros_like(mean) if belief.posterior is None else CLEAR_SIGN * belief.posterior.std
+    return mean, margin, np.abs(mean) >= margin
+
+
+def _guesses_of_B(problem: FrozenProblem) -> tuple[Array, Array]:
+    """Return a high and a low guess of B, shape (n, m), for gains whose sign isn't clear yet.
+
+    Too low a guess makes the feedback overshoot, so the first takes 1 at least. Too high a one
+    stifles the dither, so the second takes the size nearest to 1 that the data allow.
+    """
+    model, x, dt = cast(LibraryModel, problem.belief.model), problem.belief.x, problem.dt
+    mean, margin, clear = _intervals(problem.belief)
+    size = np.abs(mean)
+    high = model.with_coefficients(np.where(clear, mean, np.maximum(size, 1)))
+    low = model.with_coefficients(np.where(clear, mean, np.clip(1, size, size + margin)))
+    return high.guessed_B(x, dt), low.guessed_B(x, dt)
+
+
+def _gain_of_known_terms(problem: FrozenProblem, B: Array) -> Array | None:
+    """Return the sampled-data gain of the terms whose sign is clear, if a small ODE has one.
+
+    It is scaled down until its effort vᵀRv / eᵀQe is `HIGH_EFFORT` at most.
+    """
+    model, x, e = problem.belief.model, problem.belief.x, problem.error
+    Q, R, dt = problem.Q, problem.R, problem.dt
+    if model.space.axes or len(x) > tuning.START_UP_STATES:
+        return None
+    mean, _, clear = _intervals(problem.belief)
+    A = checks.dense(model.with_coefficients(np.where(clear, mean, 0)).matrices(x)[0])
+    if not A.any():
+        return None
+    gains = list(finite_horizon_gains(*zero_order_hold(A, B, dt), dt * checks.dense(Q), dt * R))
+    if not gains or not gains[-1].converged:
+        return None
+    K = gains[-1].K
+    input_cost, most = (K @ e) @ R @ (K @ e), tuning.HIGH_EFFORT * (e @ (Q @ e))
+    return K * np.sqrt(most / input_cost) if input_cost > most else K
 
 
 def integrator_gain(B: Array, Q: Matrix, R: Array) -> Array:
@@ -56,26 +88,24 @@ def integrator_gain(B: Array, Q: Matrix, R: Array) -> Array:
     scale = np.linalg.inv(np.linalg.cholesky(R))
     weighted = scale @ (Q @ B).T
     values, vectors = np.linalg.eigh(weighted @ B @ scale.T)
-    acting = values > 1e-12 * values[-1]  # inputs may repeat each other, or do nothing
+    acting = values > ROUNDING * values[-1]  # inputs may repeat each other, or do nothing
     inverse_root = vectors[:, acting] / np.sqrt(values[acting]) @ vectors[:, acting].T
     return scale.T @ inverse_root @ weighted
 
 
-def excitation(
-    model: LibraryModel, error: Array, u: Array, B: Array, Q: Matrix, R: Array, dt: float
-) -> Array:
-    """Return the amplitudes, shape (m,), of a ± signal to add to the feedback u, or 0.
+def _dither(problem: FrozenProblem, v: Array, B: Array) -> Array:
+    """Return the amplitudes, shape (m,), of a ± signal to add to the feedback v, or 0.
 
     Feedback alone teaches nothing if it is zero, as for a pendulum at rest beside its target. Nor
-    does it tell an unknown input gain from a term, since u then follows the state. In these cases
+    does it tell an unknown input gain from a term, since v then follows the state. In these cases
     the signal costs `DITHER_COST` of what the error does, unless one step of it would move the
     state by over `DITHER_MOVE` of the error.
     """
-    library = model.library
-    size = error @ (Q @ error)
+    library, Q, R = cast(LibraryModel, problem.belief.model).library, problem.Q, problem.R
+    state_cost = problem.error @ (Q @ problem.error)
     gain_unknown = any(library.names[j] not in library.known for j in library.input_terms)
-    if not gain_unknown and u @ R @ u > 1e-12 * size:
+    if not gain_unknown and v @ R @ v > ROUNDING * state_cost:
         return np.zeros(len(R))
-    moves = dt**2 * np.einsum("nm,nm->m", B, Q @ B)
+    moves = problem.dt**2 * np.diag(B.T @ (Q @ B))  # eᵀQe after a step of each unit input
     weights = np.maximum(R.diagonal() / tuning.DITHER_COST, moves / tuning.DITHER_MOVE**2)
-    return np.sqrt(size / len(R) / weights)
+    return np.sqrt(state_cost / len(R) / weights)

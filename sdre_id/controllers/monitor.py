@@ -17,13 +17,14 @@ class Signs:
     """
 
     def __init__(self, law: Law, problem: FrozenProblem) -> None:
-        self.K, self.B, self.R = law.K, problem.B, problem.R
-        self.e = problem.error
-        self.v = law.u if problem.goal is None else law.u - problem.goal.u
-        self.Qe = problem.Q @ self.e
-        self.state_cost = self.e.dot(self.Qe)
-        self.input_cost = self.v.dot(self.R).dot(self.v)
-        self.running_cost = float(self.state_cost + self.input_cost)
+        e = problem.error
+        v = law.u if problem.goal is None else law.u - problem.goal.u
+        self.K, self.problem, self.e, self.v = law.K, problem, e, v
+        self.Qe = problem.Q @ e
+        # Python's floats are quicker than NumPy's, and this runs in every step.
+        self.state_cost = float(e.dot(self.Qe))
+        self.input_cost = float(v.dot(problem.R).dot(v))
+        self.running_cost = self.state_cost + self.input_cost
 
     def has_high_effort(self) -> bool:
         """Test the effort vᵀRv / eᵀQe. It is at most about 1, unless v pays for growth."""
@@ -32,11 +33,11 @@ class Signs:
     def has_high_lag(self) -> bool:
         """Test the lag ‖v + Ke‖²_R / ℓ: how much continuous feedback would change v in a sample."""
         change = self.v + self.K.dot(self.e)
-        return change.dot(self.R).dot(change) > tuning.HIGH_LAG * self.running_cost
+        return change.dot(self.problem.R).dot(change) > tuning.HIGH_LAG * self.running_cost
 
     def feeds_the_error(self) -> bool:
         """Test whether eᵀQBv > 0. A few states are exempt, since an ODE's input often has to."""
-        return len(self.e) > tuning.FEW_STATES and self.Qe.dot(self.B).dot(self.v) > 0
+        return len(self.e) > tuning.FEW_STATES and self.Qe.dot(self.problem.B).dot(self.v) > 0
 
 
 @dataclass

@@ -1,22 +1,20 @@
-"""Which readings of a sample are missing or faulty, and are set aside."""
+"""Setting aside the readings that are missing or faulty, with estimates in their place."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from ..checks import Array
 from ..identification import Identifier
-from ..models import Model
+from ..models import Model, Space
 from . import tuning
 from .clock import Sample
+from .faults import Examination, Past
 from .memory import Part
 from .stand_ins import Neighbours, predict
 
-ROUNDING = 1e-6  # of single precision, in which many sensors report
 NAMED = 6  # the most readings that an event lists
 
 
@@ -30,31 +28,17 @@ class Quality(Enum):
 
 @dataclass
 class ScreenState:
-    """What the next sample is compared with. Arrays have shape (n,), or (fields,) for `bound`.
+    """The samples so far, or None before the first."""
 
-    Attributes:
-        y, x: The last sample as it came, and with its stand-ins.
-        history: The latest samples, with NaN for each reading that was set aside.
-        bound: The change up to which a field needs no closer look.
-        span: The least and the largest values so far, where scalar fields are screened.
-        counts: For how many samples each reading has repeated itself, been stuck, and been a
-            glitch, shape (3, n). None while all are zero.
-    """
-
-    y: Array | None = None
-    x: Array | None = None
-    history: list[Array] = field(default_factory=list)
-    bound: Array | float = 0.0
-    span: list[Array] = field(default_factory=list)
-    counts: Array | None = None
+    past: Past | None = None
 
 
 class Screen(Part):
     """Sets aside the readings that are NaN, stuck or a glitch, and puts estimates in their place.
 
-    A node of a grid is judged by its neighbours. A scalar field has none, so it is judged by the
-    model, which assumes that the samples form a trajectory. Only a controller that learns assumes
-    that: any other may be asked for its input at unrelated states.
+    Most samples pass at a glance, and the others get an `Examination`. To judge a scalar field, it
+    assumes that the samples form a trajectory. Only a controller that learns assumes that: any
+    other may be asked for its input at unrelated states.
 
     The `reference` has the target, which stands in for a value that has never been measured.
     """
@@ -63,165 +47,107 @@ class Screen(Part):
 
     def __init__(self, reference: Any) -> None:
         self.reference, self.state = reference, ScreenState()
-
-    @cached_property
-    def _neighbours(self) -> Neighbours:
-        return Neighbours(self._model.space)
+        self._neighbours: Neighbours | None = None
 
     def clean(
         self, y: Array, sample: Sample, model: Model, learner: Identifier | None, events: list[str]
     ) -> tuple[Array, Quality]:
         """Return the state, shape (n,), for the readings y. A `learner` gave the model, if any."""
-        state, self._model, x, quality = self.state, model, y, Quality.MEASURED
-        if state.y is None or state.x is None or not (learner or model.space.axes):
-            return self._unjudged(y, sample, bool(learner), events)
+        past = self.state.past
+        if past is None or (learner is None and not model.space.axes):
+            return self._clean_alone(y, sample, model, learner is not None, events)
 
-        neighbours, change, kept, before = self._neighbours, np.abs(y - state.y), y, state.x
-        peaks = np.maximum.reduceat(change, neighbours.starts)
-        usual = np.count_nonzero(peaks <= state.bound) + np.count_nonzero(change)
-        if usual == len(peaks) + len(y) and state.counts is None:
-            state.x = y
+        neighbours = self._neighbours_in(model)
+        change = np.abs(y - past.y)
+        peaks = neighbours.peaks(change)
+        if past.streaks is None and _is_usual(change, peaks, past.bound):
+            x = past.x = kept = y
+            quality = Quality.MEASURED
         else:
-            x, aside, quality = self._examine(y, sample, learner, events)
-            kept = np.where(aside, np.nan, y)
-            peaks = np.maximum.reduceat(np.abs(x - before), neighbours.starts)
-        if learner and len(peaks) > len(neighbours.grids):
-            low, high = state.span or (before, before)
-            state.span = [np.minimum(low, x), np.maximum(high, x)]
-        state.bound = np.maximum(tuning.BOUND_DECAY * state.bound, tuning.JUMP * peaks)
-        state.y, state.history = y, [*state.history[-tuning.HISTORY :], kept]
+            before, target = past.x, self._target(len(y))
+            examination = Examination(y, sample, past, neighbours, model, learner, target)
+            x, kept, quality = _set_aside(examination, events)
+            peaks = neighbours.peaks(np.abs(x - before))
+        if learner is not None and neighbours.has_scalars:
+            past.low, past.high = np.minimum(past.low, x), np.maximum(past.high, x)
+        past.bound = np.maximum(tuning.BOUND_DECAY * past.bound, tuning.JUMP * peaks)
+        past.y, past.history = y, [*past.history[-tuning.HISTORY :], kept]
         return x, quality
 
-    def _unjudged(
-        self, y: Array, sample: Sample, learns: bool, events: list[str]
+    def _clean_alone(
+        self, y: Array, sample: Sample, model: Model, learns: bool, events: list[str]
     ) -> tuple[Array, Quality]:
         """Return what `clean` does, for a sample that can't be compared with an earlier one."""
-        state, x, quality = self.state, y, Quality.MEASURED
+        past, x, quality = self.state.past, y, Quality.MEASURED
         aside = missing = np.isnan(y)
         if learns:
-            aside = missing | (spikes := self._neighbours.spikes(y))
+            aside = missing | self._neighbours_in(model).spikes(y)
         if np.count_nonzero(aside):
-            x = self._neighbours.fill(y, aside, self._prediction(sample))
-            self._report(events, missing=missing, a_glitch=aside & ~missing)
-            if learns and (spikes | self._neighbours.predicted(aside)).any():
+            neighbours, spikes = self._neighbours_in(model), aside & ~missing
+            prediction = self._target(len(y)) if past is None else predict(model, past.x, sample)
+            x = neighbours.fill(y, aside, prediction)
+            events += _events(model.space, {"missing": missing, "a glitch": spikes})
+            if learns and (spikes | neighbours.predicted(aside)).any():
                 quality = Quality.DOUBTFUL
-        state.y, state.x, state.history = y, x, [y]
+        if past is None:
+            self.state.past = Past(y, x, low=x, high=x, history=[y])
+        else:
+            past.x = x  # only to predict a missing value from
         return x, quality
 
-    def _examine(
-        self, y: Array, sample: Sample, learner: Identifier | None, events: list[str]
-    ) -> tuple[Array, Array, Quality]:
-        """Return the state, which readings were set aside, and the sample's quality."""
-        state, neighbours, model = self.state, self._neighbours, self._model
-        before = state.x
-        assert before is not None
-        owner, scalar, missing = model.space.owner, neighbours.scalar, np.isnan(y)
-        repeats, stuck, glitches = np.zeros((3, len(y))) if state.counts is None else state.counts
-        repeated, change = y == state.y, np.abs(y - before)
-        bound = (state.bound + np.zeros(len(neighbours.starts)))[owner]
+    def _neighbours_in(self, model: Model) -> Neighbours:
+        if self._neighbours is None:  # a model may learn its size from the first sample
+            self._neighbours = Neighbours(model.space)
+        return self._neighbours
 
-        # A fault shows in a few readings of a field, while the others go on as usual.
-        steady = ~repeated & (change <= bound + tuning.STEADY * np.abs(y))
-        judged = (model.space.mean(1.0 * steady) > 0.5)[owner]
-        judged[scalar], spikes = bool(learner), neighbours.spikes(y)
-        suspect = judged & repeated & (not repeated.all())
-        stuck = (stuck > 0) & (repeated | missing) & (judged | missing) | suspect & spikes
-        glitch = judged & (scalar | spikes) & ((change > bound) | (glitches > 0)) & ~missing
-        suspect &= ~stuck
-
-        x, aside, quality = y, missing | stuck, Quality.MEASURED
-        remembered = x
-        if (aside | glitch | suspect).any():
-            prediction, doubtful = self._prediction(sample), np.zeros_like(aside)
-            if learner and (glitch & scalar).any():
-                glitch &= ~scalar | self._unexpected(y, prediction, glitches + 1, sample, learner)
-            if (glitch & ~scalar).any():  # an input may act on one node alone
-                glitch &= ~np.any([neighbours.spikes(b) for b in model.B(before).T], axis=0)
-            if suspect.any():
-                chance, resolution = self._chance_of_a_repeat(y)
-                x = neighbours.fill(y, aside | glitch | suspect, prediction)
-                off = np.abs(x - y) > tuning.STUCK_STEPS * resolution
-                stuck |= suspect & off & (chance ** (repeats + 1) < tuning.STUCK_CHANCE)
-                doubtful = suspect & scalar & (chance**3 < tuning.STUCK_CHANCE)
-            glitch &= ~stuck
-            if (real := self._real(glitch, glitches, before, sample.interval)).any():
-                glitch, quality = glitch & ~real, Quality.JUMPED
-            x = neighbours.fill(y, aside := missing | stuck | glitch, prediction)
-            remembered = np.where(doubtful, prediction, x)
-            if (doubtful | neighbours.predicted(aside)).any():
-                quality = Quality.DOUBTFUL
-            self._report(events, missing=missing, stuck=stuck & ~missing, a_glitch=glitch)
-        counts = np.array([suspect * (repeats + 1), stuck, glitch * (glitches + 1)])
-        state.x, state.counts = remembered, counts if counts.any() else None
-        return x, aside, quality
-
-    def _prediction(self, sample: Sample) -> Array:
-        x, model = self.state.x, self._model
-        if x is None:
-            return self._target()
-        if sample.input is None or sample.interval <= 0:
-            return x
-        return predict(model, x, model.input(sample.input, len(x), "applied"), sample.interval)
-
-    def _unexpected(
-        self, y: Array, prediction: Array, steps: Array, sample: Sample, learner: Identifier
-    ) -> Array:
-        """Return which readings miss a prediction over so many `steps` by more than is allowed.
-
-        That is the sum of Student's bound for the recent second differences, a part of the range
-        so far, and multiples of the predicted change and of its deviation under the posterior. With
-        few samples or no usable model there is no bound, and `ABSURD` times the state is the most.
-        """
-        state = self.state
-        assert state.x is not None
-        squares = np.diff(state.history, 2, axis=0) ** 2
-        count = np.isfinite(squares).sum(axis=0)
-        t = np.maximum(special.stdtrit(count, 1 - tuning.GLITCH_CHANCE / 2), tuning.GLITCH_SCORE)
-        noise = t * np.sqrt(np.nansum(squares, axis=0) / np.maximum(count, 1))
-        slopes = sample.interval * self._model.parameter_jacobian(state.x, sample.input)
-        std = np.sqrt(np.abs((slopes @ learner.posterior.covariance * slopes).sum(axis=1)))
-        drift = steps * tuning.JUMP * (np.abs(prediction - state.x) + std)
-        span = np.ptp(state.span or [state.x], axis=0)
-        size = max(np.abs(state.span or state.x).max(), np.abs(self._target()).max()) or np.inf
-        proven = learner.usable and len(state.history) > tuning.LONGEST_GLITCH
-        allowed = noise + drift + tuning.GLITCH_SHARE * span if proven else np.inf
-        return np.abs(y - prediction) > np.fmin(allowed, tuning.ABSURD * size)
-
-    def _target(self) -> Array:
+    def _target(self, states: int) -> Array:
         target = self.reference.state.target
-        return np.zeros(len(self._model.space.owner)) if target is None else target
+        return np.zeros(states) if target is None else target
 
-    def _chance_of_a_repeat(self, y: Array) -> tuple[Array, Array]:
-        """Return q over the mean change, and the resolution q, of each state's field: each (n,).
 
-        A sensor that rounds changes by multiples of q, so q is at most the least gap between them.
-        """
-        frames, space = np.array([*self.state.history, y]), self._model.space
-        changes, result = np.abs(np.diff(frames, axis=0)), np.ones((2, len(space.fields)))
-        for j, part in enumerate(each.states for each in space.fields):
-            sizes = np.sort(np.append(0, changes[:, part][np.isfinite(changes[:, part])]))
-            gaps, least = np.diff(sizes), ROUNDING * np.fmax(np.abs(frames[:, part]), 0).max()
-            q = gaps[gaps > least].min(initial=np.inf)
-            result[:, j] = q / max(sizes.mean(), q) if q < np.inf else 1, q
-        return result[0, space.owner], result[1, space.owner]
+def _is_usual(change: Array, peaks: Array, bound: Array | float) -> bool:
+    """Say whether every reading has changed, and no field's peak change is NaN or over its bound.
 
-    def _real(self, glitch: Array, lasted: Array, x: Array, dt: float) -> Array:
-        """Return which of these jumps are the plant's own: those that last, or of most scalars.
+    This runs in every step, and counting is quicker than `all` on short arrays.
+    """
+    all_changed = np.count_nonzero(change) == len(change)
+    return bool(all_changed and np.count_nonzero(peaks <= bound) == len(peaks))
 
-        A spike on a grid stays a glitch if the model would have smoothed a real one out by now.
-        """
-        scalar, real = self._neighbours.scalar, glitch & (lasted >= tuning.LONGEST_GLITCH)
-        if (real & ~scalar).any():
-            real &= scalar | (-self._model.jacobian(x).diagonal() * lasted * dt < 1)
-        return glitch if np.count_nonzero(glitch & scalar) > max(scalar.sum() / 2, 1) else real
 
-    def _report(self, events: list[str], **faults: Array) -> None:
-        space = self._model.space
-        for fault, found in faults.items():
-            if not len(where := np.flatnonzero(found)):
-                continue
-            names = [
-                f"x[{i}]" + f" ({space.names[space.owner[i]]})" * space.named for i in where[:NAMED]
-            ]
-            more = f" and {len(where) - NAMED} more" * (len(where) > NAMED)
-            events.append(f"Set aside as {fault.replace('_', ' ')}: {', '.join(names)}{more}.")
+def _set_aside(examination: Examination, events: list[str]) -> tuple[Array, Array, Quality]:
+    """Return the state, the readings with NaN for those set aside, and the sample's quality.
+
+    The examination's `past` gets the state to predict from, and the faults that are under way.
+    """
+    y, past, neighbours = examination.y, examination.past, examination.neighbours
+    found = examination.findings()
+    aside = found.missing | found.stuck | found.glitch
+    x = trusted = y
+    quality = Quality.JUMPED if found.jumped else Quality.MEASURED
+    if (aside | found.doubtful).any():
+        x = neighbours.fill(y, aside, examination.prediction)
+        trusted = np.where(found.doubtful, examination.prediction, x)
+        if (found.doubtful | neighbours.predicted(aside)).any():
+            quality = Quality.DOUBTFUL
+        stuck = found.stuck & ~found.missing
+        faults = {"missing": found.missing, "stuck": stuck, "a glitch": found.glitch}
+        events += _events(examination.model.space, faults)
+    past.x, past.streaks = trusted, found.streaks
+    return x, np.where(aside, np.nan, y), quality
+
+
+def _events(space: Space, faults: dict[str, Array]) -> list[str]:
+    """Return a sentence for each kind of fault whose mask, shape (n,), has any reading."""
+    return [
+        f"Set aside as {fault}: {_listed(space, np.flatnonzero(mask))}."
+        for fault, mask in faults.items()
+        if mask.any()
+    ]
+
+
+def _listed(space: Space, states: Array) -> str:
+    text = ", ".join(
+        f"x[{i}] ({space.names[space.owner[i]]})" if space.named else f"x[{i}]"
+        for i in states[:NAMED]
+    )
+    return text if len(states) <= NAMED else f"{text} and {len(states) - NAMED} more"

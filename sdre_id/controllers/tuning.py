@@ -70,6 +70,9 @@ STUCK_CHANCE, STUCK_STEPS = 1e-4, 5.0
 """A reading is stuck if its repeats are less likely than this, and it is off by so many steps of
 the sensor's resolution."""
 
+DOUBTFUL_REPEATS = 3
+"""Nothing is learnt from a scalar's repeat if so many in a row would be that unlikely."""
+
 # The observer
 
 AVERAGED_SAMPLES = 10
