@@ -30,12 +30,14 @@ class Belief:
         x: The state, shape (n,).
         posterior: The uncertainty of the model's coefficients, or None if it is taken as exact.
         usable: Whether the model is fit to control with. If not, only its B is used.
+        variance: That of each state, shape (n,), if x is an estimate. State limits allow for it.
     """
 
     model: Model
     x: Array
     posterior: Posterior | None = None
     usable: bool = True
+    variance: Array | float = 0.0
 
 
 @dataclass

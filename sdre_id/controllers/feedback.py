@@ -20,7 +20,7 @@ from .objective import Objective
 from .planner import Planner
 from .prediction import predicted
 from .record import StepRecord
-from .reference import SetPoint
+from .reference import Reference
 from .supervisor import Supervisor, SupervisorState
 
 
@@ -36,7 +36,7 @@ class Feedback:
         reference: Gives the state to steer to, and the input that holds it.
         design: Freezes the model, and solves the Riccati equation.
         supervisor: Lets the design's law act, or a safer one.
-        planner: Keeps the input within the limits.
+        planner: Plans ahead, for limits, a horizon or a moving target.
         dither: Adds a random signal, where learning needs one.
         record: What these parts reported about the latest step.
     """
@@ -45,7 +45,7 @@ class Feedback:
     estimator: Estimator
     disturbance: Disturbance
     objective: Objective
-    reference: SetPoint
+    reference: Reference
     design: SDREDesign
     supervisor: Supervisor
     planner: Planner
@@ -73,7 +73,7 @@ class Feedback:
             wanted = self.supervisor.wants_design(problem)
             law = self.design.solve(problem) if wanted else None  # P, then K, then u = −K x̂
             law = self.supervisor.choose(law, problem, record)  # this law, or a safer one
-            u = self.planner.within_limits(law, problem, record)
+            u = self.planner.within_limits(law, problem, record)  # its input, or a plan's
             self.disturbance.note(sample, now.x, problem, law.K, record)
         return self.clock.hold(self.dither.add(u, law.dither, sample.index, limits))
 
@@ -110,6 +110,7 @@ class Feedback:
         """Write the memory and the target, but no other setting, to a .npz file for `restore`."""
         memory.save(path, self._identity(), {k: part.saved() for k, part in self._parts().items()})
         self.design.reset()  # its warm start isn't stored, and both copies should round alike
+        self.planner.forget_terminal()
 
     def restore(self, path: storage.PathLike) -> Self:
         """Continue from the file that a controller with the same settings saved."""
@@ -194,6 +195,16 @@ class Feedback:
     @limits.setter
     def limits(self, limits: Any) -> None:
         self._retune(limits=limits)
+
+    @property
+    def state_limits(self) -> Limits | None:
+        """The soft bounds (low, high) on the states. Assign to it at any time to change them."""
+        return self.objective.state_limits
+
+    @state_limits.setter
+    def state_limits(self, limits: Any) -> None:
+        self.planner.check(limits)
+        self._retune(state_limits=limits)
 
     def _retune(self, **options: Any) -> None:
         self.objective.change(self.model, **options)

@@ -1,4 +1,4 @@
-"""The weights and the input limits that a controller works to."""
+"""The weights and the limits that a controller works to."""
 
 import copy
 from typing import Any
@@ -8,13 +8,13 @@ import numpy as np
 from .. import checks
 from ..checks import Array, Matrix
 from ..models import Model
-from ..optimal import Cost, Limits, input_limits
+from ..optimal import Cost, Limits, input_limits, read_state_limits
 from ..riccati import input_weight, state_weight
 from .estimators import Belief
 
 
 class Objective:
-    """The options `Q`, `R` and `limits`, checked against a model's size.
+    """The options `Q`, `R`, `limits` and `state_limits`, checked against a model's size.
 
     A model that is made of functions alone shows its size only at the first step. Until then,
     `cost` is None.
@@ -23,6 +23,7 @@ class Objective:
     def __init__(self, model: Model, **options: Any) -> None:
         self.cost: Cost | None = None
         self.limits: Limits | None = None
+        self.state_limits: Limits | None = None
         self.options: dict[str, Any] = {}
         self.change(model, **options)
 
@@ -33,7 +34,9 @@ class Objective:
         }
         if model.states is not None:
             cost = Cost(model.controlled(), given["Q"], given["R"])
-            self.cost, self.limits = cost, input_limits(given["limits"], model.inputs)
+            limits = input_limits(given["limits"], model.inputs)
+            self.state_limits = read_state_limits(given["state_limits"], model.space)
+            self.cost, self.limits = cost, limits
         else:
             for check, weight in (state_weight, given["Q"]), (input_weight, given["R"]):
                 if weight is not None and not callable(weight):

@@ -114,6 +114,11 @@ class OutputFeedback:
         self.controller.target = value
 
     @property
+    def state_limits(self) -> Any:
+        """The controller's bounds (low, high) on the states, or None."""
+        return getattr(self.controller, "state_limits", None)
+
+    @property
     def record(self) -> StepRecord:
         """What the observer and the controller reported about the latest step."""
         return self._loop.record

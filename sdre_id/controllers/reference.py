@@ -1,4 +1,4 @@
-"""Where a controller steers to: its target, and the steady state that serves that target."""
+"""Where a controller steers to: its target, the steady state that serves it, and its course."""
 
 import contextlib
 from dataclasses import dataclass
@@ -13,15 +13,27 @@ from ..errors import ConvergenceError
 from ..models import Model
 from ..optimal import SteadyState, open_limits, steady_state
 from ..optimal.tuning import MISSED
+from .clock import Clock
 from .disturbed import Disturbed
 from .estimators import Belief
 from .memory import Part
 from .objective import Objective
+from .preview import preview
 from .record import StepRecord
-from .tuning import COEFFICIENT_FLOOR, MODEL_ERROR, REPORTED_MISS, SAME_BRANCH, WARM_TOLERANCE
+from .tuning import (
+    CLOSEST,
+    COEFFICIENT_FLOOR,
+    LOOKS,
+    MODEL_ERROR,
+    RATE_STEP,
+    REPORTED_MISS,
+    SAME_BRANCH,
+    WARM_TOLERANCE,
+)
 
 OUT_OF_REACH = "The inputs can't hold the target, so the cheapest steady state was the aim."
 NEARLY = "The inputs can hold the target only to within 1%, so a steady state near it was the aim."
+CANNOT_FOLLOW = "The inputs can't follow the target exactly, so the closest course was the aim."
 NO_STEADY_STATE = "No steady state was found within the limits; they may be too tight."
 
 
@@ -39,14 +51,19 @@ class SetPointState:
     searched_at: Array | None = None
 
 
-class SetPoint(Part):
-    """Keeps the steady state up to date as the target and the model change."""
+class Reference(Part):
+    """Keeps the goal (x_s, u_s) up to date as the target r and the model change.
+
+    It is the pair with f(x_s, u_s) = r' that serves r best: a steady state, unless r moves.
+    `schedule` is r as a function of time, if it is one.
+    """
 
     state: SetPointState
 
-    def __init__(self, objective: Objective, dt: float) -> None:
-        self.objective, self.dt, self.state = objective, dt, SetPointState()
-        self._schedule: Any = None
+    def __init__(self, objective: Objective, clock: Clock) -> None:
+        self.objective, self.dt, self.delay = objective, clock.dt, clock.delay
+        self.state = SetPointState()
+        self.schedule: Any = None
         self._solved_for: Model | None = None
 
     def reset(self) -> None:
@@ -58,15 +75,19 @@ class SetPoint(Part):
         schedule = target if callable(target) else None
         if schedule is not None:
             target = schedule(t)
-        target, self._schedule = _checked(target, model), schedule
+        target, self.schedule = _checked(target, model), schedule
         if not np.array_equal(target, self.state.target):  # type: ignore[arg-type]
             self.state, self._solved_for = SetPointState(target), None
 
     def at(self, t: float, belief: Belief, record: StepRecord) -> SteadyState | None:
         """Return the state to steer to and the input that holds it, or None if both are zero."""
         model = belief.model
-        if self._schedule is not None:
-            self.aim(self._schedule, model, t)
+        if self.schedule is not None:
+            self.aim(self.schedule, model, t)
+            self._now = t, model
+            if belief.usable and (course := self._course(np.array([0, RATE_STEP]))) is not None:
+                record.target = self.state.target
+                return self._moving(belief, *course, record)
         state = self.state
         if model is not self._solved_for:
             record.target = state.target = _checked(state.target, model)
@@ -80,6 +101,58 @@ class SetPoint(Part):
             record.diagnostics["target_miss"] = state.steady.miss
             record.events += filter(None, [state.event])
         return state.steady
+
+    def moves_within(self, steps: float) -> bool:
+        """Say whether the target moves, other than by a jump, in so many of the next steps."""
+        return self._course(np.linspace(0, steps, LOOKS)) is not None
+
+    def along(self, lengths: Array, model: Model, goal: SteadyState) -> tuple[Array, Array]:
+        """Return a `Task`'s targets, (N + 1, n), and feedforward, (N, m), for its `lengths`, (N,).
+
+        The goal moves along with the target, and its input changes by least squares to keep up.
+        """
+        ends, N = lengths.cumsum(), len(lengths)
+        steps = np.r_[0, np.column_stack([ends - (lengths - 1) / 2, ends]).ravel()]
+        course, inputs = self._course(steps), np.tile(goal.u, (N, 1))
+        if course is None:
+            course = np.broadcast_to(goal.x, (len(steps), len(goal.x)))
+            if not model.depends_on_time:
+                return course[: N + 1], inputs
+        path = goal.x + course[::2] - course[0]
+        for k, (s, end) in enumerate(zip(lengths, ends, strict=True)):
+            then, x = model.at(model.time + (end - s / 2) * self.dt), (path[k] + path[k + 1]) / 2
+            lacking = (path[k + 1] - path[k]) / (s * self.dt) - then.f(x, goal.u)
+            inputs[k] += np.linalg.lstsq(then.B(x), lacking)[0]
+        return np.vstack([course[1::2], path[-1]]), inputs
+
+    def _course(self, steps: Array) -> Array | None:
+        """Return the target so many `steps` after this input begins to act, or None if it stays."""
+        if self.schedule is None:
+            return None
+        t, model = self._now
+
+        def read(target: Any) -> Array:
+            return model.space.profile(0 if target is None else target, "target")
+
+        times = t + self.dt * np.r_[0, self.delay + steps]
+        course = preview(lambda t: read(self.schedule(t)), read(self.state.target), times)
+        return None if course is None else course[1:]
+
+    def _moving(self, belief: Belief, r: Array, later: Array, record: StepRecord) -> SteadyState:
+        """Return the goal for a target r, shape (n,), that will be `later` after a `RATE_STEP`."""
+        model, cost, rate = belief.model, self.objective.cost, (later - r) / (RATE_STEP * self.dt)
+        assert cost is not None
+        (Q, R), goal = cost.at(r), SteadyState(r, np.zeros(model.inputs), 1.0)
+        free = open_limits(len(R))  # the plan sees to the limits
+        with contextlib.suppress(ConvergenceError):
+            goal = steady_state(
+                model, r, Q, CLOSEST * R, free, self.dt, present=belief.x, rate=rate
+            )
+        self.state.steady, self._solved_for = goal, None
+        record.diagnostics["target_miss"] = goal.miss
+        beyond = (goal.u != goal.u.clip(*self.objective.limits or free)).any()
+        record.events += [CANNOT_FOLLOW] * bool(goal.miss >= MISSED or beyond)
+        return goal
 
     def _without_model(self, model: Model) -> SteadyState | None:
         """Return the target, with the input at which the plant last rested if there is one."""

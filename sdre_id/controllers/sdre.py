@@ -16,7 +16,7 @@ from .estimators import Estimator
 from .feedback import Feedback
 from .objective import Objective
 from .planner import Planner
-from .reference import SetPoint
+from .reference import Reference
 from .screening import Screen
 from .supervisor import Supervisor
 
@@ -34,8 +34,12 @@ class SDREController(Feedback):
             grid's weights, and to 1 for an ODE.
         dt: The time for which each input is held.
         target: The state to steer to: shape (n,), one number, or a function of time that returns
-            the state. If no input holds it, the controller steers to the cheapest steady state.
+            the state. If no input holds it, the controller steers to the cheapest steady state. One
+            that moves is followed, with feedforward and preview.
         limits: (low, high), each one number or of shape (m,). Inputs never leave them.
+        state_limits: (low, high), each None, one number, shape (n,) or a dict by the fields' names.
+            A plan in every step keeps them if it can, and otherwise passes them least.
+        horizon: The steps to plan at every sample, which is model predictive control.
         delay: The samples after which an input begins to act. The law then acts on the state that
             the model predicts for that time.
         saturation: What replaces a Riccati input that breaks the limits. `"predictive"` plans
@@ -57,6 +61,8 @@ class SDREController(Feedback):
         Q: Any = None,
         target: Any = None,
         limits: Any = None,
+        state_limits: Any = None,
+        horizon: int | None = None,
         delay: int = 0,
         saturation: str = "predictive",
         law: str = "checked",
@@ -65,17 +71,18 @@ class SDREController(Feedback):
         if not isinstance(model, Model | Estimator):
             raise InputError(f"model is {model!r}; pass a Model, such as library.model(mu, B).")
         estimator = Estimator(model) if isinstance(model, Model) else model
-        clock, objective = Clock(dt, delay), Objective(estimator.model, Q=Q, R=R, limits=limits)
-        design = self._design(law, solver, objective)
+        clock = Clock(dt, delay)
+        objective = Objective(estimator.model, Q=Q, R=R, limits=limits, state_limits=state_limits)
+        design, reference = self._design(law, solver, objective), Reference(objective, clock)
         super().__init__(
             clock,
             estimator,
             Disturbance(enabled=design.law == "checked"),
             objective,
-            SetPoint(objective, clock.dt),
+            reference,
             design,
             Supervisor(design),
-            Planner(saturation),
+            Planner(reference, saturation, horizon),
             Dither(),
         )
         estimator.screen = Screen(self.reference) if self.supervisor.checks else None
@@ -96,6 +103,8 @@ class SDREController(Feedback):
         if self.limits is not None:
             low, high = (np.array2string(bound, threshold=4, edgeitems=1) for bound in self.limits)
             cost += f"limits = ({low}, {high}), "
+        cost += "state limits, " * bool(self.state_limits)
+        cost += f"horizon = {self.planner.horizon}, " * bool(self.planner.horizon)
         cost += f"delay = {self.delay}, " * bool(self.delay)
         return f"{type(self).__name__}({cost}dt = {self.dt:g}, law = {self.design.law!r})"
 
@@ -103,5 +112,10 @@ class SDREController(Feedback):
 def settings(problem: Problem) -> dict[str, Any]:
     """Return what any controller may know of a problem."""
     check_problem(problem)
-    shared = {"Q": problem.Q, "R": problem.R, "dt": problem.dt}
+    shared = {
+        "Q": problem.Q,
+        "R": problem.R,
+        "dt": problem.dt,
+        "state_limits": problem.state_limits,
+    }
     return shared | {"target": problem.target, "limits": problem.limits, "delay": problem.delay}

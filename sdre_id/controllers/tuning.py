@@ -12,7 +12,30 @@ share of itself plus the second of the largest."""
 WARM_TOLERANCE = 1e-3
 """The relative size of the Gauss-Newton step at which such a search ends."""
 
-# Planning at the limits
+# Moving targets
+
+JUMP_SHARE, JUMP_HALVINGS = 0.3, 24
+"""A target jumps if this share of its change is left after so many halvings of the interval."""
+
+LOOKS = 8
+"""The times within a horizon at which a target is examined for motion."""
+
+RATE_STEP = 1e-3
+"""The share of dt over which a target's rate is taken."""
+
+CLOSEST = 1e-6
+"""The share of R that counts in choosing the feedforward for a moving target."""
+
+# Planning
+
+BLOCKS, FINE_BLOCKS = 8, 12
+"""A plan's blocks: the second number with a horizon or state limits, and otherwise the first."""
+
+PENALTY = 1e4
+"""What passing a state limit by one of its units costs, in running costs."""
+
+MARGIN_DEVIATIONS = 3.0
+"""The standard deviations of a predicted state by which it keeps clear of its limits."""
 
 TIME_CONSTANTS = 4.0
 """A plan looks this many times as far ahead as the Riccati value takes to decay."""

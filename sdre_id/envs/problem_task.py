@@ -59,7 +59,9 @@ class ProblemTask(Task):
         )
 
     def costs(self, k: int, x: Array, u: Array, x_next: Array) -> tuple[Array, Array]:
-        errors = x_next if self.problem.target is None else x_next - self.problem.target
+        errors = x_next - self.problem.target_at((k + 1) * self.dt)
         rows = zip(map(self.problem.cost.at, x_next), errors, u, strict=True)
         state, action = np.transpose([(e @ (Q @ e), a @ R @ a) for (Q, R), e, a in rows])
+        if (terminal := self.problem.terminal) is not None and k + 1 == self.problem.steps:
+            state += (errors.T * (terminal @ errors.T)).sum(axis=0) / self.dt
         return self.dt * state, self.dt * action

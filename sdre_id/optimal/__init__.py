@@ -1,33 +1,40 @@
-"""The cost, input limits, steady states and optimal inputs."""
+"""The cost, limits, steady states, and the trajectory optimiser, which starts at `window`."""
 
-from .adjoint import Policy, Shooting, Trajectory
 from .condensed import condensed_gains
 from .cost import Cost
 from .limits import Limits, idle_input, input_limits, open_limits
 from .linearisation import error_matrix, growth_rate
-from .predictive import Horizon, Plan
 from .quadratic import FAILED_TRIAL
+from .receding import Plan, best_plan, block_lengths, clipped_plan
 from .rollout import Rollout
 from .rosenbrock import Rosenbrock
+from .shooting import Policy, Run, Shooting
+from .state_limits import SoftLimits, read_state_limits
 from .steady import SteadyState, steady_state
+from .task import Task
 
 __all__ = [
     "FAILED_TRIAL",
     "Cost",
-    "Horizon",
     "Limits",
     "Plan",
     "Policy",
     "Rollout",
     "Rosenbrock",
+    "Run",
     "Shooting",
+    "SoftLimits",
     "SteadyState",
-    "Trajectory",
+    "Task",
+    "best_plan",
+    "block_lengths",
+    "clipped_plan",
     "condensed_gains",
     "error_matrix",
     "growth_rate",
     "idle_input",
     "input_limits",
     "open_limits",
+    "read_state_limits",
     "steady_state",
 ]

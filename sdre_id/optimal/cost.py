@@ -1,10 +1,13 @@
 """The running cost xᵀQx + uᵀRu."""
 
+import copy
 from typing import Any
 
 import numpy as np
 
+from .. import checks
 from ..checks import Array, Matrix
+from ..errors import InputError
 from ..models import Model, differences
 from ..riccati import input_weight, state_weight
 
@@ -13,16 +16,22 @@ class Cost:
     """The weights Q (n, n) and R (m, m) for a model's states and inputs.
 
     Each is a number, a diagonal, a matrix, or a function of x that returns one of these. Q defaults
-    to the quadrature weights on a grid, so that xᵀQx is ∫ y², and to 1 otherwise.
+    to the quadrature weights on a grid, so that xᵀQx is ∫ y², and to 1 otherwise. R may be singular
+    if all inputs are `bounded`.
     """
 
-    def __init__(self, model: Model, Q: Any, R: Any) -> None:
+    def __init__(self, model: Model, Q: Any, R: Any, bounded: bool = False) -> None:
         assert model.states is not None
         self._space, self._n, self._m = model.space, model.states, model.inputs
         self._default = Q is None and bool(model.space.axes)
         Q = model.space.weights if Q is None else Q
         self.Q = Q if callable(Q) else self._state_weight(Q, "Q")
-        self.R = R if callable(R) else input_weight(R, self._m)
+        try:
+            self.R = R if callable(R) else input_weight(R, self._m)
+        except InputError:
+            if not bounded:
+                raise
+            self.R = checks.dense(state_weight(R, self._m, name="R"))
 
     def at(self, x: Array) -> tuple[Matrix, Array]:
         """Return Q and R at the state x, shape (n,)."""
@@ -36,12 +45,20 @@ class Cost:
         error = x if target is None else x - target
         return float(error @ (Q @ error) + u @ R @ u)
 
-    def gradient(self, x: Array, u: Array, target: Array) -> tuple[Array, Array]:
-        """Return the derivatives of the running cost by x, shape (n,), and by u, shape (m,)."""
-        Q, R = self.at(x)
-        if callable(self.Q) or callable(self.R):
-            return differences(lambda y: np.array([self(y, u, target)]), x)[0], 2 * R @ u
-        return 2 * (Q @ (x - target)), 2 * R @ u
+    @property
+    def varies(self) -> bool:
+        """Whether a weight depends on the state."""
+        return callable(self.Q) or callable(self.R)
+
+    def frozen(self, x: Array) -> "Cost":
+        """Return the cost whose weights are those at the state x, shape (n,), everywhere."""
+        other = copy.copy(self) if self.varies else self
+        other.Q, other.R = self.at(x)
+        return other
+
+    def weights_slope(self, x: Array, e: Array, v: Array) -> Array:
+        """Return the gradient of eᵀQ(x)e + vᵀR(x)v by x, shape (n,), for fixed e and v."""
+        return differences(lambda y: np.array([self(y, v, y - e)]), x)[0]
 
     def __str__(self) -> str:
         default = " (the grid's weights)" if self._default else ""

@@ -31,7 +31,7 @@ def input_limits(limits: Any, inputs: int) -> Limits | None:
     low, high = (np.broadcast_to(bound, inputs).copy() for bound in bounds)
     if not ((low <= high) & (low < np.inf) & (high > -np.inf)).all():
         raise InputError(f"limits is {limits!r}; {form}, with low <= high.")
-    if inputs == 2 and _could_be_ranges(limits):
+    if inputs == 2 and could_be_ranges(limits):
         raise InputError(
             f"limits is {limits!r}, which may also be one range for each input; {form}, as NumPy "
             "arrays if you meant it that way."
@@ -39,8 +39,8 @@ def input_limits(limits: Any, inputs: int) -> Limits | None:
     return low, high
 
 
-def _could_be_ranges(limits: Any) -> bool:
-    """Say whether two pairs are likelier a range for each of two inputs than (low, high)."""
+def could_be_ranges(limits: Any) -> bool:
+    """Say whether two pairs are likelier a range for each of two values than (low, high)."""
     if not all(isinstance(pair, tuple | list) and np.shape(pair) == (2,) for pair in limits):
         return False
     (a, b), (c, d) = limits

@@ -62,6 +62,7 @@ def steady_state(
     tolerance: float = TOLERANCE,
     present: Array | None = None,
     slack: float = 0.0,
+    rate: Array | float = 0.0,
 ) -> SteadyState:
     """Return the steady state to steer to, for a target of shape (n,).
 
@@ -70,10 +71,10 @@ def steady_state(
     the limits. Gauss-Newton steps look for it from `start`, the target, the origin and the
     `present` state. `dt` sets the time scale against which a mode counts as an integrator.
     The share `slack` of the cheapest one's distance is put down to the model's error, and taken
-    off the miss.
+    off the miss. For a target that moves at a `rate`, shape (n,), the condition is f = rate.
     """
     Q = Q if Q.diagonal().any() else sparse.eye_array(len(target))  # or no state would be closer
-    search = partial(_iterate, model, target, Q, R, dt, tolerance, slack)
+    search = partial(_iterate, model, target, Q, R, dt, tolerance, slack, rate)
     idle = np.zeros(len(R)).clip(*limits)
     starts = [SteadyState(target, idle)] + [SteadyState(0 * target, idle)] * bool(target.any())
     if present is not None:  # a state without weight may have a target at which f is undefined
@@ -102,6 +103,7 @@ def _iterate(
     dt: float,
     tolerance: float,
     slack: float,
+    rate: Array | float,
     limits: Limits,
     start: SteadyState,
 ) -> SteadyState:
@@ -110,7 +112,7 @@ def _iterate(
     last, fraction = None, 1.0
     for _ in range(STEADY_ITERATIONS):
         x, u = point[:n], point[n:]
-        onto, along = _tangent(model.jacobian(x, u), model.B(x), model.f(x, u), dt)
+        onto, along = _tangent(model.jacobian(x, u), model.B(x), model.f(x, u) - rate, dt)
         choice, miss = _choose(point + onto, along, target, target_size, slack, Q, R, limits)
         step = onto + along @ choice
         size, scale = np.abs(step[:n]).max(), max(np.abs(x).max(), np.abs(target).max())
@@ -172,7 +174,7 @@ def _choose(
 
     def best(weight: float) -> tuple[Array, float]:
         g = distance[1:, 0] + weight * (effort @ u)
-        w = minimise_quadratic(H + weight * H_u, g, inputs, limits[0] - u, limits[1] - u)
+        w = minimise_quadratic(H + weight * H_u, g, inputs, limits[0] - u, limits[1] - u)[0]
         ones = np.concatenate([[1.0], w])
         return w, np.sqrt(abs((states @ ones) @ (weighted @ ones)))
 

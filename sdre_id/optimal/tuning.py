@@ -16,9 +16,24 @@ STEADY_ITERATIONS = 40
 LEAST_SECANT = 0.1
 """The factor by which a secant may shorten a Gauss-Newton step at most, against the last one."""
 
-# Plans at the limits
+# State limits
 
-BLOCKS, PLAN_ITERATIONS = 8, 10
+NEAR_LIMIT, ROUNDS = 0.05, 30
+"""A limit is in the first quadratic programme if the guess comes within this many of its units.
+Others are added as the answer breaks them, in at most so many rounds."""
+
+KEPT = 0.01
+"""The excess, in such units, up to which a limit counts as kept."""
+
+MARGIN_STEPS = 3
+"""The margin for uncertainty grows over so many steps of a plan. Feedback mends later errors."""
+
+PENALTIES = (1e0, 1e2, 1e4)
+"""The optimum's strengths of the penalty, in turn. A strict one at once allows only short steps."""
+
+# Plans
+
+PLAN_ITERATIONS = 10
 PLAN_TOLERANCE = 0.1
 """A plan has settled when a step moves its states by this fraction of their error."""
 
@@ -33,12 +48,18 @@ how often, before the model is taken to blow up."""
 
 # The open-loop optimum
 
+TRIAL_SWEEPS, SAME_START = 4, 0.1
+"""The sweeps that each start gets, unless it costs less than this share more than the last one."""
+
+WINDOW = 8
+"""The steps in a window. More need fewer calls, and let an unstable plant stray between them."""
+
 BASIS = 64
 """The number of directions in which the curvature is kept."""
 
 STEP_LENGTHS, ACCEPTED = (1, 0.5, 0.2, 0.05), 0.05
 """The line search's trials, and the share of the promised decrease that it accepts."""
 
-FAIR_STEP, REGULARISATION_FACTOR, SLIGHT = 0.3, 4, 0.1
-"""The regularisation falls by the factor after a full step, and rises after less than a fair one.
+FAIR_STEP, DAMPING_FACTOR, SLIGHT = 0.3, 4, 0.1
+"""The damping falls by the factor after a full step, and rises after less than a fair one.
 Up to `SLIGHT` it hardly changes what a sweep promises."""

@@ -13,8 +13,9 @@ from .. import checks
 from ..checks import Array
 from ..errors import InputError
 from ..models import Library, LibraryModel, Model
-from ..optimal import Cost, idle_input, input_limits
+from ..optimal import Cost, idle_input, input_limits, read_state_limits
 from ..plants import AccuratePlant, BlackBox, Delayed, ImplicitEulerPlant, Plant, Sensor
+from ..riccati import state_weight
 
 ROUNDING = 1e-6  # of t_end / dt, where either may have been a float32
 AT_REST = 1e-14  # below this share of x0, a rate such as exp(x) − 1 is mostly rounding error
@@ -30,15 +31,18 @@ class Problem:
         x0: The first state, shape (n,), or on a grid one number or a function of the nodes. It,
             `B`, `Q` and `target` may be dicts by the fields' names.
         Q, R: The weights: numbers, diagonals, matrices or functions of x. Q defaults to the
-            grid's weights, and to 1 for an ODE.
+            grid's weights, and to 1 for an ODE. Within finite limits R may be 0, for the optimum.
+        terminal: A weight like Q, but constant. J then adds x_Tᵀ terminal x_T for the last state.
         dt, t_end: The time step and the horizon, a whole number of steps.
         plant: Any `plant(x, u)` that returns the next state. The default integrates the
             true model accurately.
         make_plant: Without `plant`, a function that builds it from the problem, such as
             `implicit_euler_plant`. Such a plant follows `replace`.
         sensor: Any `sensor(x)` that returns what the controller sees, such as a `Sensor`.
-        target: The state to steer to, shape (n,) or one number. J then weighs x − target.
+        target: The state to steer to, shape (n,), one number, or a function of time that returns
+            either. J then weighs x − target.
         limits: (low, high), the bounds on the inputs.
+        state_limits: (low, high), soft bounds on the states for controllers and the optimum.
         delay: The samples by which `plant` gets each input late. Until the first one arrives, the
             input is the nearest to zero that the limits allow.
         ranges: {name: (low, high)} for coefficients that vary between training episodes.
@@ -63,11 +67,13 @@ class Problem:
         dt: float,
         t_end: float,
         Q: Any = None,
+        terminal: Any = None,
         plant: Plant | None = None,
         make_plant: "Callable[[Problem], Plant] | None" = None,
         sensor: Callable[[Array], Any] | None = None,
-        target: ArrayLike | None = None,
+        target: Any = None,
         limits: Any = None,
+        state_limits: Any = None,
         delay: int = 0,
         ranges: Mapping[str, tuple[float, float]] | None = None,
         name: str = "problem",
@@ -97,10 +103,17 @@ class Problem:
         self.B = B if B is None or callable(B) else self.model.space.input_matrix(B)
         self.x0 = self.model.space.initial(x0, "x0")
         self.model = self.model.sized(len(self.x0)).controlled()
-        self.cost = Cost(self.model, Q, R)
+        space, self.limits = self.model.space, input_limits(limits, self.model.inputs)
+        self.state_limits = read_state_limits(state_limits, space)
+        self.cost = Cost(self.model, Q, R, bool(self.limits and np.isfinite(self.limits).all()))
         self.Q, self.R = self.cost.Q, self.cost.R
-        self.target = None if target is None else self.model.space.profile(target, "target")
-        self.limits = input_limits(limits, self.model.inputs)
+        if terminal is not None:
+            terminal = state_weight(
+                space.weight(terminal, "terminal"), len(self.x0), name="terminal"
+            )
+        self.terminal, self.target = terminal, target
+        start = self.target_at(0.0)
+        self.target = target if target is None or callable(target) else start
         self.ranges = None if ranges is None else _ranges(self.library, ranges)
         self.dt, self.t_end = checks.duration("dt", dt), checks.duration("t_end", t_end)
         self.steps = _steps(self.dt, self.t_end)
@@ -127,6 +140,11 @@ class Problem:
         if self.delay:
             self.plant = Delayed(self.plant, self.delay, idle_input(self.limits, self.model.inputs))
             self.plant_name += f" with a delay of {self.delay}"
+
+    def target_at(self, t: float) -> Array:
+        """Return the target at the time t, shape (n,). Without one, that is the origin."""
+        target = self.target(t) if callable(self.target) else self.target
+        return self.model.space.profile(0 if target is None else target, "target")
 
     def replace(self, **changes: Any) -> "Problem":
         """Return a problem with other values for some of the constructor's arguments."""

@@ -75,10 +75,11 @@ def sweep(
     cases = _cases(make_problem, parameters)
 
     jobs: list[trials.Job] = []
+    made: dict[int, Problem] = {}
     size = 0
-    for case in cases:
+    for number, case in enumerate(cases):
         try:
-            problem = make_problem(**case)
+            problem = made[number] = make_problem(**case)
         except Exception as error:
             jobs += [partial(trials.failed, error)] * (bool(optimum) + len(named))
             continue
@@ -92,10 +93,16 @@ def sweep(
     comparison, finished = Comparison(), trials.outcomes(jobs, executor)
     outcomes = (next(finished) for _ in progress_bar(jobs, "runs", progress))
     try:
-        for case in cases:
-            best = _note_optimum(comparison, next(outcomes)) if optimum else None
-            for name in named:
-                _note_trial(comparison, name, dict(case), next(outcomes), best)
+        for number, case in enumerate(cases):
+            best, runs = next(outcomes) if optimum else trials.Outcome(), []
+            try:
+                runs.extend(next(outcomes) for _ in named)
+                if best.cost is not None:
+                    best = _unbeaten(comparison, made[number], best, runs)
+            finally:  # an interrupt keeps the runs that have ended
+                _note_optimum(comparison, best)
+                for name, run in zip(named, runs, strict=False):
+                    _note_trial(comparison, name, dict(case), run, best)
     except KeyboardInterrupt as interrupt:
         interrupt.result = comparison  # type: ignore[attr-defined]
         raise
@@ -104,22 +111,51 @@ def sweep(
     return comparison
 
 
-def _note_optimum(comparison: Comparison, outcome: trials.Outcome) -> float | None:
+def _unbeaten(
+    comparison: Comparison, problem: Problem, best: trials.Outcome, runs: list[trials.Outcome]
+) -> trials.Outcome:
+    """Return the optimum, after a restart from the cheapest run if that one beats it."""
+    rivals = [run for run in runs if run.cost is not None and not run.own_target]
+    winner = min((run for run in rivals if not _cheats(run, best)), key=_cost, default=best)
+    if _cost(winner) >= _cost(best):
+        return best
+    again = next(trials.outcomes([partial(trials.optimum, problem, winner.result)], None))
+    if _cost(again) <= _cost(winner):
+        return again
+    comparison.notes.append("A run beat the model's optimum on this plant, so gaps count from it.")
+    return trials.Outcome(winner.cost)
+
+
+def _cost(run: trials.Outcome) -> float:
+    return math.inf if run.cost is None else run.cost
+
+
+def _cheats(run: trials.Outcome, best: trials.Outcome) -> bool:
+    """Say whether a run is cheaper than the optimum, and passes the state limits by more."""
+    if run.result is None or best.result is None or best.result.state_limits is None:
+        return False
+    return _cost(run) < _cost(best) and run.result.violation > best.result.violation
+
+
+def _note_optimum(comparison: Comparison, outcome: trials.Outcome) -> None:
     if outcome.failure:
         comparison.notes.append(f"No optimum, so no gap: {outcome.failure}")
     elif outcome.result is not None:
         comparison.notes += [sentence for _, sentence in outcome.result.events]
-    return outcome.cost
 
 
 def _note_trial(
-    comparison: Comparison, name: str, case: dict, run: trials.Outcome, best: float | None
+    comparison: Comparison, name: str, case: dict, run: trials.Outcome, optimum: trials.Outcome
 ) -> None:
+    best = optimum.cost
     if run.result is not None:
         run.result.controller = name
     if run.own_target:
         comparison.notes.append(f"The cost of {name} is measured from its own target.")
         best = None  # which is that of another task
+    elif _cheats(run, optimum):
+        comparison.notes.append(f"{name} costs less by passing the state limits, so it has no gap.")
+        best = None
     comparison.trials.append(
         Trial(name, case, run.cost, run.result, run.samples, run.failure, best)
     )

@@ -35,10 +35,18 @@ class Recorder:
     def step(self, seen: Array, u: Array, x_next: Array, seconds: float) -> None:
         """Note that the controller saw `seen`, and that u then led to `x_next`."""
         problem, record = self.problem, self.record
-        target = problem.target if record.target is None else record.target
+        target = aim = problem.target if record.target is None else record.target
+        if callable(problem.target):  # x_next counts against the target of its own time
+            now, then = (problem.target_at(k * problem.dt) for k in (self.steps, self.steps + 1))
+            if record.target is None or np.array_equal(record.target, now):
+                target, aim = now, then
+        cost = problem.dt * problem.cost(x_next, u, aim)
+        if problem.terminal is not None and self.steps + 1 == problem.steps:
+            error = x_next if aim is None else x_next - aim
+            cost += error @ (problem.terminal @ error)
         row = {
             "inputs": u,
-            "step_costs": problem.dt * problem.cost(x_next, u, target),
+            "step_costs": cost,
             "step_seconds": seconds,
             "measurements": None if problem.sensor is None else seen,
             "estimates": record.estimate,
@@ -62,8 +70,11 @@ class Recorder:
             if (given := next((row for row in rows if row is not None), None)) is not None:
                 series[name] = np.array([0 * given if row is None else row for row in rows[:T]])
         times = problem.dt * np.arange(T + 1)
-        if (limits := problem.limits or getattr(self.controller, "limits", None)) is not None:
-            series["limits"] = np.array(limits)
+        for name in "limits", "state_limits":
+            if (
+                limits := getattr(problem, name) or getattr(self.controller, name, None)
+            ) is not None:
+                series[name] = np.array(limits)
         return Result(
             problem=problem.name,
             controller=str(getattr(self.controller, "name", type(self.controller).__name__)),

@@ -162,8 +162,12 @@ def _edge(outcome: Array) -> Array:
 
 def _goal(problem: Problem, controller: Any) -> Array:
     check_problem(problem)
-    targets = getattr(controller, "target", None), problem.target, np.zeros(len(problem.x0))
-    return np.array(next(target for target in targets if target is not None))
+    target = getattr(controller, "target", None)
+    return (
+        problem.target_at(problem.t_end)
+        if target is None or callable(problem.target)
+        else np.array(target)
+    )
 
 
 def _spans(spans: Any, n: int) -> tuple[list[int], Array]:

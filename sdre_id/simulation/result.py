@@ -49,6 +49,9 @@ class Result(Trajectory):
         ]
         if self.failure:
             lines.append(f"  Ended early. {self.failure}")
+        if self.state_limits is not None:
+            passed = f"passed by up to {self.violation:.3g}" if self.violation else "kept"
+            lines.append(f"  The state limits were {passed}.")
         if self.means is not None and self.stds is not None:
             width = max(4, *map(len, self.terms))
             lines.append(f"  {'term':<{width}} {'true':>10} {'identified':>13} {'std':>9}")

@@ -21,6 +21,7 @@ class Trajectory:
         states: The true states, shape (T + 1, n).
         inputs: The inputs that acted, shape (T, m).
         step_costs: Each step's share dt (x_{k+1}ᵀQx_{k+1} + u_kᵀRu_k) of the cost, shape (T,).
+            The last includes the problem's terminal cost.
         step_seconds: The time that each `controller.step` took, shape (T,).
         nodes: The unknowns' positions along each axis of the grid; empty for an ODE, and for
             several fields.
@@ -38,6 +39,7 @@ class Trajectory:
         fields: If the states have names, each with the `nodes` of its own, in the order of x.
             `result["T"]` is then that field at all times, shape (T + 1, ...).
         input_names: The names of the first inputs, if they have some.
+        state_limits: The lower and the upper bounds on the states, shape (2, n), if there are any.
     """
 
     problem: str
@@ -63,6 +65,7 @@ class Trajectory:
     plant: str = "unknown"
     fields: dict[str, list[Array]] = field(default_factory=dict)
     input_names: list[str] = field(default_factory=list)
+    state_limits: Array | None = None
 
     def __getitem__(self, name: str) -> Array:
         if name not in self.fields:
@@ -75,7 +78,9 @@ class Trajectory:
         """Return this run with only one of its `fields`, or only some of its scalars."""
         sizes = [math.prod(map(len, nodes)) for nodes in self.fields.values()]
         kept = np.repeat([name in names for name in self.fields], sizes)
-        series = {key: getattr(self, key) for key in ("states", "estimates", "targets")}
+        series = {
+            key: getattr(self, key) for key in ("states", "estimates", "targets", "state_limits")
+        }
         series = {key: rows[:, kept] for key, rows in series.items() if rows is not None}
         fields = {name: self.fields[name] for name in names}
         return replace(self, **series, nodes=fields[names[0]], fields=fields)
@@ -84,6 +89,12 @@ class Trajectory:
     def cost(self) -> float:
         """The total cost J."""
         return float(self.step_costs.sum())
+
+    @property
+    def violation(self) -> float:
+        """The most by which any state passes its limits, in its own units, or 0."""
+        low, high = (-np.inf, np.inf) if self.state_limits is None else self.state_limits
+        return float(np.maximum(low - self.states, self.states - high).max(initial=0))
 
     @property
     def cumulative_cost(self) -> Array:

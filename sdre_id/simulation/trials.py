@@ -61,16 +61,16 @@ def run(problem: Problem, controller: Any) -> Outcome:
     # The last transition is never shown to the controller.
     learnt_from = max(len(result.inputs) - 1, 0) if hasattr(controller, "posterior") else 0
     samples = getattr(controller, "training_samples", 0) + learnt_from
-    target = 0 if problem.target is None else problem.target
-    own_target = result.targets is not None and bool((result.targets != target).any())
+    pairs = zip([] if result.targets is None else result.targets, result.times, strict=False)
+    own_target = any((target != problem.target_at(t)).any() for target, t in pairs)
     cost = None if result.failure else result.cost
     return Outcome(cost, result, samples, result.failure, own_target)
 
 
-def optimum(problem: Problem) -> Outcome:
+def optimum(problem: Problem, guess: Result | None = None) -> Outcome:
     """Optimise the inputs on the model, and run them on the plant that the controllers meet."""
     exact = problem if problem.sensor is None else problem.replace(sensor=None)
-    return run(exact, open_loop_optimum(exact))
+    return run(exact, open_loop_optimum(exact, guess=guess))
 
 
 def failed(error: BaseException) -> Outcome:

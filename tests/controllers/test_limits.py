@@ -14,9 +14,8 @@ from sdre_id import (
     problems,
     simulate,
 )
-from sdre_id.controllers import LQRController, OnlineRLController, SDREController
+from sdre_id.controllers import LQRController, OnlineRLController, SDREController, planner
 from sdre_id.controllers.planner import NO_PLAN, TOO_TIGHT
-from sdre_id.optimal import Horizon
 
 KINDS = [SDREController, LQRController, OnlineRLController]
 
@@ -39,7 +38,7 @@ def test_the_controller_itself_keeps_each_input_within_its_own_limits(seed, kind
 
 
 def test_wide_limits_change_nothing_and_need_no_plan(monkeypatch):
-    monkeypatch.delattr(Horizon, "solve")
+    monkeypatch.delattr(planner, "best_plan")
     problem = problems.allen_cahn(21)
     free = simulate(problem, SDREController.from_problem(problem))
     wide = simulate(problem, SDREController.from_problem(problem, limits=(-9, 9)))
@@ -95,7 +94,7 @@ def test_without_a_plan_the_input_is_clipped_and_that_is_recorded(monkeypatch):
     def fail(*arguments):
         raise np.linalg.LinAlgError
 
-    monkeypatch.setattr(Horizon, "solve", fail)
+    monkeypatch.setattr(planner, "best_plan", fail)
     controller = SDREController(Model(1, 1), R=1, dt=0.1, limits=(-1, 1))
     assert controller.step([0.9]) == [-1] and controller.events == [NO_PLAN]
 

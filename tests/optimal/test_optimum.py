@@ -1,6 +1,8 @@
+from functools import partial
+
 import numpy as np
 import pytest
-from scipy.optimize import lsq_linear
+from scipy.optimize import lsq_linear, minimize
 
 from sdre_id import (
     Model,
@@ -8,10 +10,12 @@ from sdre_id import (
     SDREController,
     SdreIdError,
     Sensor,
+    compare,
     open_loop_optimum,
     problems,
     simulate,
 )
+from sdre_id.simulation import trials
 
 
 @pytest.mark.parametrize(
@@ -103,3 +107,81 @@ def test_limits_too_tight_give_the_limit_throughout_or_a_clear_error():
 def test_a_start_at_rest_costs_nothing():
     best = open_loop_optimum(Problem(Model(1, 1), x0=[0], R=1, dt=0.1, t_end=1))
     assert best.cost == 0 and best.converged
+
+
+def cart(**options):
+    settings = {"x0": [3, 0], "R": 0.1, "dt": 0.25, "t_end": 5} | options
+    return Problem(Model(np.eye(2, k=1), [0, 1]), **settings)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"terminal": [50, 5], "t_end": 2},
+        {"R": 0, "limits": (-1, 1)},
+        {"state_limits": ([None, -0.8], None), "limits": (-2, 2)},
+        {"target": lambda t: [np.sin(t), 0]},
+    ],
+)
+def test_the_options_agree_with_a_general_solver(options):
+    problem = cart(**options)
+
+    def states(u):
+        v = 0.25 * u.cumsum()
+        return np.column_stack([3 + 0.25 * (v - 0.125 * u).cumsum(), v])
+
+    def cost(u):
+        e = states(u) - [problem.target_at(0.25 * (k + 1)) for k in range(len(u))]
+        last = e[-1] ** 2 @ options.get("terminal", [0, 0])
+        return 0.25 * ((e**2).sum() + problem.R.item() * u @ u) + last
+
+    floor = {"type": "ineq", "fun": lambda u: states(u)[:, 1] + 0.8}
+    found = minimize(
+        cost,
+        np.zeros(problem.steps),
+        method="SLSQP",
+        bounds=[options.get("limits", (None, None))] * problem.steps,
+        constraints=[floor] * ("state_limits" in options),
+        tol=1e-10,
+    )
+    best = open_loop_optimum(problem)
+    assert best.converged and best.cost == pytest.approx(found.fun, rel=5e-4)
+    assert simulate(problem, best).cost == pytest.approx(best.cost)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"terminal": 3}, {"delay": 2, "limits": (-1, 1)}, {"state_limits": ([None, -0.8], None)}],
+)
+def test_the_first_costate_is_the_gradient_of_the_optimal_cost(options):
+    def cost(x0):
+        return open_loop_optimum(cart(x0=x0, **options), rtol=1e-12).cost
+
+    slopes = [(cost([3, 0] + step) - cost([3, 0] - step)) / 2e-3 for step in 1e-3 * np.eye(2)]
+    costates = open_loop_optimum(cart(**options), rtol=1e-12).costates
+    assert costates.shape == (21, 2)
+    np.testing.assert_allclose(costates[0], slopes, rtol=2e-3)
+
+
+def test_a_weak_motor_swings_the_pendulum_up():
+    problem = problems.pendulum().replace(x0=[np.pi, 0], dt=0.1, t_end=7, limits=(-3, 3))
+    best = open_loop_optimum(problem, sweeps=8)
+    assert best.cost < 45 and abs(best.states[-1]).max() < 0.3
+
+
+def test_a_guess_is_never_made_worse():
+    problem = problems.van_der_pol().replace(dt=0.1, t_end=4)
+    best = open_loop_optimum(problem)
+    for guess in best, best.inputs[:, 0], simulate(problem, best):
+        assert open_loop_optimum(problem, guess=guess, sweeps=1).cost <= best.cost
+    with pytest.raises(SdreIdError, match=r"shape \(40, 1\)"):
+        open_loop_optimum(problem, guess=[1, 2])
+
+
+def test_a_comparison_restarts_an_optimum_that_was_beaten(monkeypatch):
+    monkeypatch.setattr(trials, "open_loop_optimum", partial(open_loop_optimum, rtol=0.5))
+    problem = problems.van_der_pol().replace(dt=0.1, t_end=4)
+    best = open_loop_optimum(problem)
+    assert trials.optimum(problem).cost > best.cost
+    comparison = compare(problem, [best])
+    assert comparison.trials[0].gap == pytest.approx(0, abs=1e-9) and not comparison.notes

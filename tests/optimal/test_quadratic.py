@@ -13,13 +13,13 @@ def test_a_box_agrees_with_bounded_least_squares_in_any_units(seed, k, unit):
     E, f = rng.normal(size=(k + 3, k)), 3 * rng.normal(size=k + 3)
     low, high = -rng.uniform(size=k), np.where(rng.uniform(size=k) < 0.3, np.inf, 0.2)
     expected = lsq_linear(E, f, (low, high), method="bvls").x
-    found = minimise_quadratic(E.T @ E, -unit * E.T @ f, np.eye(k), unit * low, unit * high)
+    found = minimise_quadratic(E.T @ E, -unit * E.T @ f, np.eye(k), unit * low, unit * high)[0]
     np.testing.assert_allclose(found / unit, expected, atol=1e-8)
 
 
 def test_equal_bounds_give_the_projection_on_a_plane():
     two = np.array([2.0])
-    found = minimise_quadratic(np.eye(2), np.zeros(2), np.array([[1.0, 1]]), two, two)
+    found = minimise_quadratic(np.eye(2), np.zeros(2), np.array([[1.0, 1]]), two, two)[0]
     np.testing.assert_allclose(found, [1, 1])
 
 

@@ -15,7 +15,7 @@ MOST_POINTS = 20_000  # of a path or a band
 
 
 def component(ax: Axes, runs: Sequence[Run], i: int, name: str) -> None:
-    """Draw state i of an ODE, with its estimate and its target."""
+    """Draw state i of an ODE, with its estimate, its target and its limits."""
     for run in runs:
         result = run.result
         if i < result.states.shape[1]:
@@ -24,18 +24,34 @@ def component(ax: Axes, runs: Sequence[Run], i: int, name: str) -> None:
                 _curve(ax, run, result.estimates[:, i], **ESTIMATE)
             if result.targets is not None:
                 _curve(ax, run, result.targets[:, i], held=True, **REFERENCE)
+            if result.state_limits is not None:
+                for bound in filter(np.isfinite, result.state_limits[:, i]):
+                    ax.axhline(bound, **LIMIT)
     _ignore_blow_up(ax, runs, "y", [run.result.states[:, i : i + 1] for run in runs])
     style_axes(ax, name)
 
 
 def last_profile(ax: Axes, runs: Sequence[Run], name: str) -> None:
-    """Draw the last state on a 1-D grid, and its target."""
+    """Draw the last state on a 1-D grid, its target, and how near the run came to its limits."""
     for run in runs:
         result = run.result
         k = peak_indices(result.states[-1])
         ax.plot(result.nodes[0][k], result.states[-1, k], **run.style)
         if result.targets is not None:
             ax.plot(result.nodes[0][k], result.targets[-1, k], **REFERENCE)
+        if result.state_limits is not None:
+            reach = result.states.min(axis=0), result.states.max(axis=0)
+            for bound, extreme in zip(result.state_limits, reach, strict=True):
+                if np.isfinite(bound).any():
+                    ax.plot(result.nodes[0][k], bound[k], **LIMIT)
+                    ax.fill_between(
+                        result.nodes[0][k],
+                        extreme[k],
+                        result.states[-1, k],
+                        color=run.style["color"],
+                        alpha=0.15,
+                        linewidth=0,
+                    )
     _ignore_blow_up(ax, runs, "y", [run.result.states for run in runs])
     style_axes(ax, f"last {name}", "x")
 
