@@ -133,6 +133,8 @@ class Planner(Part):
         # Braking with a fraction of the force takes the square root of that ratio longer.
         slowing = (wanted @ R @ wanted / effort) ** 0.25 if effort else 1.0
         steps = tuning.TIME_CONSTANTS * settling * slowing
+        if state.plan is not None and not saturated:
+            steps = max(steps, tuning.SHRINKAGE * state.plan.lengths.sum())
         steps = self.horizon or min(max(steps, tuning.SHORTEST_PLAN), tuning.LONGEST_PLAN)
         soft, terminal = self._soft_limits(problem, running, record), law.P
         if not (saturated or self.horizon or soft or self.reference.moves_within(steps)):

@@ -22,6 +22,8 @@ from .preview import preview
 from .record import StepRecord
 from .tuning import (
     CLOSEST,
+    DENSE_UP_TO,
+    DERIVATIVES,
     COEFFICIENT_FLOOR,
     LOOKS,
     MODEL_ERROR,
@@ -87,7 +89,7 @@ class Reference(Part):
             self._now = t, model
             if belief.usable and (course := self._course(np.array([0, RATE_STEP]))) is not None:
                 record.target = self.state.target
-                return self._moving(belief, *course, record)
+                return self._moving(belief, course[0], course[1], record)
         state = self.state
         if model is not self._solved_for:
             record.target = state.target = _checked(state.target, model)
@@ -118,12 +120,29 @@ class Reference(Part):
             course = np.broadcast_to(goal.x, (len(steps), len(goal.x)))
             if not model.depends_on_time:
                 return course[: N + 1], inputs
-        path = goal.x + course[::2] - course[0]
+        path = self._completed(goal.x + course[::2] - course[0], steps[::2] * self.dt, model, goal)
         for k, (s, end) in enumerate(zip(lengths, ends, strict=True)):
             then, x = model.at(model.time + (end - s / 2) * self.dt), (path[k] + path[k + 1]) / 2
             lacking = (path[k + 1] - path[k]) / (s * self.dt) - then.f(x, goal.u)
             inputs[k] += np.linalg.lstsq(then.B(x), lacking)[0]
         return np.vstack([course[1::2], path[-1]]), inputs
+
+    def _completed(self, path: Array, times: Array, model: Model, goal: SteadyState) -> Array:
+        """Return a path, shape (N + 1, n), whose states without weight fit f = x' at its `times`.
+
+        So a target for a position alone gets its speed. Each pass reaches one derivative further.
+        """
+        assert self.objective.cost is not None
+        free = np.flatnonzero(self.objective.cost.at(goal.x)[0].diagonal() == 0)
+        if not len(free) or len(goal.x) > DENSE_UP_TO or len(times) < 3:
+            return path
+        slopes = checks.dense(model.jacobian(goal.x, goal.u))[:, free]
+        inverse = np.linalg.pinv(np.hstack([slopes, model.B(goal.x)]))[: len(free)]
+        for _ in range(min(len(free), DERIVATIVES)):
+            rates = np.gradient(path, times, axis=0, edge_order=2)
+            rates -= model.at(model.time + times).f(path, np.tile(goal.u, (len(path), 1)))
+            path[:, free] += rates @ inverse.T
+        return path
 
     def _course(self, steps: Array) -> Array | None:
         """Return the target so many `steps` after this input begins to act, or None if it stays."""

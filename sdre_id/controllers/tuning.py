@@ -23,6 +23,9 @@ LOOKS = 8
 RATE_STEP = 1e-3
 """The share of dt over which a target's rate is taken."""
 
+DERIVATIVES = 3
+"""The most derivatives of a target from which states without weight get their course."""
+
 CLOSEST = 1e-6
 """The share of R that counts in choosing the feedforward for a moving target."""
 
@@ -43,8 +46,9 @@ TIME_CONSTANTS = 4.0
 SHORTEST_PLAN, LONGEST_PLAN = 8.0, 2000.0
 """The range of a plan's horizon in steps, unless no plan is found even for the shortest."""
 
-REGROWTH = 1.05
-"""The factor by which a horizon that had to be shortened grows again in each step."""
+REGROWTH, SHRINKAGE = 1.05, 0.995
+"""The factor by which a horizon that had to be shortened grows again in each step, and that by
+which one shrinks at most off the input limits. There the error's direction would make it swing."""
 
 PATIENCE = 10.0
 """The least number of steps at the limits after which a lack of progress is reported."""

@@ -94,7 +94,7 @@ def sweep(
     outcomes = (next(finished) for _ in progress_bar(jobs, "runs", progress))
     try:
         for number, case in enumerate(cases):
-            best, runs = next(outcomes) if optimum else trials.Outcome(), []
+            best, runs = next(outcomes) if optimum else trials.Outcome(), list[trials.Outcome]()
             try:
                 runs.extend(next(outcomes) for _ in named)
                 if best.cost is not None:

@@ -157,7 +157,8 @@ def test_the_first_costate_is_the_gradient_of_the_optimal_cost(options):
     def cost(x0):
         return open_loop_optimum(cart(x0=x0, **options), rtol=1e-12).cost
 
-    slopes = [(cost([3, 0] + step) - cost([3, 0] - step)) / 2e-3 for step in 1e-3 * np.eye(2)]
+    x0 = np.array([3, 0])
+    slopes = [(cost(x0 + step) - cost(x0 - step)) / 2e-3 for step in 1e-3 * np.eye(2)]
     costates = open_loop_optimum(cart(**options), rtol=1e-12).costates
     assert costates.shape == (21, 2)
     np.testing.assert_allclose(costates[0], slopes, rtol=2e-3)
