@@ -137,14 +137,18 @@ class Planner(Part):
             steps = max(steps, tuning.SHRINKAGE * state.plan.lengths.sum())
         steps = self.horizon or min(max(steps, tuning.SHORTEST_PLAN), tuning.LONGEST_PLAN)
         soft, terminal = self._soft_limits(problem, running, record), law.P
-        if not (saturated or self.horizon or soft or self.reference.moves_within(steps)):
+        moving = self.reference.resolved(steps)
+        if not (saturated or self.horizon or soft or moving):
             state.plan, state.longest = None, np.inf
             return u
+        if moving and steady.holds_target and not (saturated or self.horizon):
+            steps = moving  # the feedforward is right, so finer blocks matter more than foresight
+        blocks = tuning.FINE_BLOCKS if self.horizon or soft or moving else tuning.BLOCKS
         if self.horizon and law.error is not None:  # the design's own law, and not a safer one
             terminal = self._value_at_goal(problem, law.P)
         elif isinstance(law.P, LinearOperator) and size:  # each product would cost a gain
             terminal = value / size * problem.Q
-        state.plan = plan = self._plan(problem, law.K, terminal, soft, steps)
+        state.plan = plan = self._plan(problem, law.K, terminal, soft, steps, blocks)
         if plan is None:
             record.events += [NO_PLAN] + [TOO_TIGHT] * stalled
             return u
@@ -188,14 +192,19 @@ class Planner(Part):
         return soft
 
     def _plan(
-        self, problem: FrozenProblem, K: Array, P: Matrix, soft: SoftLimits | None, steps: float
+        self,
+        problem: FrozenProblem,
+        K: Array,
+        P: Matrix,
+        soft: SoftLimits | None,
+        steps: float,
+        blocks: int,
     ) -> Plan | None:
         """Return the best plan, over a shorter horizon if none is found for this one."""
         state, last, x, dt = self.state, self.state.plan, problem.belief.x, problem.dt
         model: Model = problem.belief.model
         assert self.objective.cost is not None
         cost, limits = self.objective.cost.frozen(x), problem.limits or open_limits(len(K))
-        blocks = tuning.FINE_BLOCKS if self.horizon or soft else tuning.BLOCKS
         steps, state.longest = min(steps, state.longest), tuning.REGROWTH * state.longest
         while True:
             lengths = block_lengths(steps, blocks)

@@ -1,7 +1,7 @@
 """Where a controller steers to: its target, the steady state that serves it, and its course."""
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,8 @@ from ..models import Model
 from ..optimal import SteadyState, open_limits, steady_state
 from ..optimal.tuning import MISSED
 from .clock import Clock
-from .disturbed import Disturbed
+from .design import FrozenProblem
+from .disturbed import Anchor, Disturbed
 from .estimators import Belief
 from .memory import Part
 from .objective import Objective
@@ -22,14 +23,16 @@ from .preview import preview
 from .record import StepRecord
 from .tuning import (
     CLOSEST,
+    COEFFICIENT_FLOOR,
     DENSE_UP_TO,
     DERIVATIVES,
-    COEFFICIENT_FLOOR,
     LOOKS,
     MODEL_ERROR,
     RATE_STEP,
     REPORTED_MISS,
     SAME_BRANCH,
+    SHORTEST_PLAN,
+    TURN,
     WARM_TOLERANCE,
 )
 
@@ -66,6 +69,7 @@ class Reference(Part):
         self.objective, self.dt, self.delay = objective, clock.dt, clock.delay
         self.state = SetPointState()
         self.schedule: Any = None
+        self._moves = False
         self._solved_for: Model | None = None
 
     def reset(self) -> None:
@@ -83,7 +87,7 @@ class Reference(Part):
 
     def at(self, t: float, belief: Belief, record: StepRecord) -> SteadyState | None:
         """Return the state to steer to and the input that holds it, or None if both are zero."""
-        model = belief.model
+        model, self._moves = belief.model, False
         if self.schedule is not None:
             self.aim(self.schedule, model, t)
             self._now = t, model
@@ -104,9 +108,28 @@ class Reference(Part):
             record.events += filter(None, [state.event])
         return state.steady
 
-    def moves_within(self, steps: float) -> bool:
-        """Say whether the target moves, other than by a jump, in so many of the next steps."""
-        return self._course(np.linspace(0, steps, LOOKS)) is not None
+    def comoving(self, problem: FrozenProblem) -> FrozenProblem:
+        """Return the problem in a frame that moves with the goal, where that is a steady state."""
+        if not self._moves:
+            return problem
+        belief, goal = problem.belief, problem.steady
+        model: Any = Disturbed(
+            belief.model, Anchor(goal.x, goal.u, 0 * goal.x, [belief.model.time] * 2)
+        )
+        return replace(problem, belief=replace(belief, model=model))
+
+    def resolved(self, steps: float) -> float | None:
+        """Return how many of the next `steps` a plan's few blocks can follow the target over.
+
+        Returns None if the target doesn't move in that time, other than by a jump.
+        """
+        if (course := self._course(np.linspace(0, steps, LOOKS))) is None:
+            return None
+        first, second = (np.linalg.norm(np.diff(course, order, axis=0)) for order in (1, 2))
+        if second <= TURN * first or steps <= SHORTEST_PLAN:
+            return steps
+        steps = max(steps * min(TURN * first / second, 1 - TURN), SHORTEST_PLAN)
+        return self.resolved(steps) or steps
 
     def along(self, lengths: Array, model: Model, goal: SteadyState) -> tuple[Array, Array]:
         """Return a `Task`'s targets, (N + 1, n), and feedforward, (N, m), for its `lengths`, (N,).
@@ -167,7 +190,7 @@ class Reference(Part):
             goal = steady_state(
                 model, r, Q, CLOSEST * R, free, self.dt, present=belief.x, rate=rate
             )
-        self.state.steady, self._solved_for = goal, None
+        self.state.steady, self._solved_for, self._moves = goal, None, True
         record.diagnostics["target_miss"] = goal.miss
         beyond = (goal.u != goal.u.clip(*self.objective.limits or free)).any()
         record.events += [CANNOT_FOLLOW] * bool(goal.miss >= MISSED or beyond)

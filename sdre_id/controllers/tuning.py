@@ -17,8 +17,9 @@ WARM_TOLERANCE = 1e-3
 JUMP_SHARE, JUMP_HALVINGS = 0.3, 24
 """A target jumps if this share of its change is left after so many halvings of the interval."""
 
-LOOKS = 8
-"""The times within a horizon at which a target is examined for motion."""
+LOOKS, TURN = 8, 0.35
+"""A target is examined at so many times in a horizon. That is shortened until the target's second
+differences are this share of its first, so it spans 2.5 radians of a sinusoid."""
 
 RATE_STEP = 1e-3
 """The share of dt over which a target's rate is taken."""
@@ -32,7 +33,7 @@ CLOSEST = 1e-6
 # Planning
 
 BLOCKS, FINE_BLOCKS = 8, 12
-"""A plan's blocks: the second number with a horizon or state limits, and otherwise the first."""
+"""A plan's blocks: the second number where it plans in every step, and otherwise the first."""
 
 PENALTY = 1e4
 """What passing a state limit by one of its units costs, in running costs."""

@@ -95,7 +95,8 @@ def test_a_feasible_sinusoid_is_followed(options):
 
 def test_a_position_alone_is_followed_too():
     result = run(CART.replace(x0=[0, 0], Q=[1, 0], target=lambda t: [np.sin(t), 0]))
-    assert_allclose(result.states[-50:].T, circle(result.times[-50:]), atol=0.02)
+    assert_allclose(result.states[-50:].T, circle(result.times[-50:]), atol=0.01)
+    assert not result.events
 
 
 def test_a_course_that_no_input_gives_is_followed_as_closely_as_possible():
