@@ -40,6 +40,7 @@ class Past:
         history: The latest samples, with NaN for each reading that was set aside.
         bound: The change up to which a field needs no closer look.
         streaks: The faults that are under way, if any.
+        jumped: Whether the plant has jumped since the last sample that could be learnt from.
     """
 
     y: Array
@@ -49,6 +50,7 @@ class Past:
     history: list[Array]
     bound: Array | float = 0.0
     streaks: Streaks | None = None
+    jumped: bool = False
 
 
 @dataclass

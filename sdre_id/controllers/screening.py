@@ -23,7 +23,7 @@ class Quality(Enum):
 
     MEASURED = auto()  # each value is a reading, or follows from its neighbours
     DOUBTFUL = auto()  # some value is the model's own prediction, or may be stuck
-    JUMPED = auto()  # it doesn't follow from the last sample
+    JUMPED = auto()  # it is measured, but doesn't follow from the last such sample
 
 
 @dataclass
@@ -68,6 +68,8 @@ class Screen(Part):
             examination = Examination(y, sample, past, neighbours, model, learner, target)
             x, kept, quality = _set_aside(examination, events)
             peaks = neighbours.peaks(np.abs(x - before))
+        if past.jumped and quality is Quality.MEASURED:
+            quality, past.jumped = Quality.JUMPED, False
         if learner is not None and neighbours.has_scalars:
             past.low, past.high = np.minimum(past.low, x), np.maximum(past.high, x)
         past.bound = np.maximum(tuning.BOUND_DECAY * past.bound, tuning.JUMP * peaks)
@@ -117,13 +119,13 @@ def _is_usual(change: Array, peaks: Array, bound: Array | float) -> bool:
 def _set_aside(examination: Examination, events: list[str]) -> tuple[Array, Array, Quality]:
     """Return the state, the readings with NaN for those set aside, and the sample's quality.
 
-    The examination's `past` gets the state to predict from, and the faults that are under way.
+    The examination's `past` gets the state to predict from, the faults under way, and any jump.
     """
     y, past, neighbours = examination.y, examination.past, examination.neighbours
     found = examination.findings()
     aside = found.missing | found.stuck | found.glitch
     x = trusted = y
-    quality = Quality.JUMPED if found.jumped else Quality.MEASURED
+    quality = Quality.MEASURED
     if (aside | found.doubtful).any():
         x = neighbours.fill(y, aside, examination.prediction)
         trusted = np.where(found.doubtful, examination.prediction, x)
@@ -132,7 +134,7 @@ def _set_aside(examination: Examination, events: list[str]) -> tuple[Array, Arra
         stuck = found.stuck & ~found.missing
         faults = {"missing": found.missing, "stuck": stuck, "a glitch": found.glitch}
         events += _events(examination.model.space, faults)
-    past.x, past.streaks = trusted, found.streaks
+    past.x, past.streaks, past.jumped = trusted, found.streaks, past.jumped or found.jumped
     return x, np.where(aside, np.nan, y), quality
 
 

@@ -239,3 +239,20 @@ def test_an_ode_is_learnt_in_a_few_steps(name, most):
     kinds = OnlineRLController, SDREController
     learnt, given = (simulate(problem, kind.from_problem(problem)).cost for kind in kinds)
     assert learnt < most * given
+
+
+def test_nothing_is_learnt_across_a_jump_in_a_sample_that_lacks_a_reading():
+    library = Library([Term("decay", A=-np.eye(3))], states=3)
+    controller, changes = OnlineRLController(library, np.ones(3), R=1, dt=0.01), []
+    update = controller.identifier.update
+
+    def spy(x, u, x_next, dt):
+        changes.append(np.abs(x_next - x).max())
+        update(x, u, x_next, dt)
+
+    controller.identifier.update = spy
+    plant, x = sampled(-np.eye(3), np.ones((3, 1)), 0.01), np.array([1.0, 2, 3])
+    for k in range(30):
+        x = x + [4, 4, 0] if k == 20 else x
+        x = plant(x, controller.step([*x[:2], np.nan] if k == 20 else x))
+    assert len(changes) == 27 and max(changes) < 1
