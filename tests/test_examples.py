@@ -89,8 +89,7 @@ def test_black_box_burgers(example):
 
 
 def test_few_sensors(example):
-    assert example.full.cost == recorded(0.002370)
-    assert example.few.cost == approx(example.full.cost, rel=0.01)
+    assert [example.full.cost, example.few.cost] == approx([0.002370, 0.002385], rel=1e-3)
     error = example.few.estimates[-20:] - example.few.states[-21:-1]
     assert np.sqrt(np.mean(error**2)) < 0.01  # the noise of one sensor
 
@@ -150,6 +149,8 @@ def test_recovery_regions(example):
     # The tolerance is half a row of the 13 × 13 lattice of starts.
     shares = [region.recovered.mean() for region in example.regions]
     assert shares == approx([0.485, 0.627, 0.621, 0.834], abs=0.5 / 13)
+    for lqr, sdre in example.regions[:2], example.regions[2:]:
+        assert sdre.recovered[lqr.recovered].all()
 
 
 def test_textbook(example):
