@@ -253,6 +253,6 @@ def test_nothing_is_learnt_across_a_jump_in_a_sample_that_lacks_a_reading():
     controller.identifier.update = spy
     plant, x = sampled(-np.eye(3), np.ones((3, 1)), 0.01), np.array([1.0, 2, 3])
     for k in range(30):
-        x = x + [4, 4, 0] if k == 20 else x
+        x = np.add(x, [4, 4, 0]) if k == 20 else x
         x = plant(x, controller.step([*x[:2], np.nan] if k == 20 else x))
     assert len(changes) == 27 and max(changes) < 1
