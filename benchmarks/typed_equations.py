@@ -116,8 +116,10 @@ def reactor(seed, steps=150):
         def residual(x, before=steady, dt=dt):
             return np.ravel(rates(*x.reshape(2, -1), [0])) - (x - before) / dt
 
-        steady = root(residual, steady).x
+        with np.errstate(over="ignore"):  # in trial steps
+            steady = root(residual, steady).x
     steady = steady.reshape(2, -1)
+    assert np.abs(rates(*steady, [0])).max() < 1e-2
     grid = Grid((0, 1), points=31, boundary="neumann")
     library = Library.from_equations(
         """r = Da*c*exp(g*(1 - 400/T))

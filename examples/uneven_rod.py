@@ -3,6 +3,7 @@
 import numpy as np
 
 from sdre_id import identify, problems, simulate
+from sdre_id.simulation import plots
 
 
 class RandomHeating:
@@ -19,9 +20,7 @@ posterior = identify(
 )
 
 k = problem.library.varying["k"]
-true, found = (
-    k.basis @ problem.model.coefficients[k.positions],
-    k.basis @ posterior.mean[k.positions],
-)
-for x, k_true, k_found in np.column_stack([problem.grid.nodes, true, found])[::5]:
-    print(f"At x = {x:.3f} m, k is {k_true:.1f} W/(m K), and the recording gives {k_found:.1f}")
+true, (found, std) = k.basis @ problem.model.coefficients[k.positions], posterior.profile("k")
+print(posterior)
+plots.profile(posterior, "k", truth=true, path="uneven_rod.png")
+print("The figure is in uneven_rod.png")

@@ -1,8 +1,8 @@
-"""Learn a string's wave speed and damping while stopping it."""
+"""Learn a string's wave speed and damping while stopping it, on a finer grid than the model's."""
 
 from sdre_id import OnlineRLController, SDREController, problems, simulate
 
-problem = problems.vibrating_string()
+problem = problems.vibrating_string().black_box()
 free = simulate(problem)
 known = simulate(problem, SDREController.from_problem(problem))
 learnt = simulate(problem, OnlineRLController.from_problem(problem))

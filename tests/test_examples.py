@@ -159,9 +159,10 @@ def test_textbook(example):
 
 
 def test_tubular_reactor(example):
-    assert [example.free.cost, example.known.cost] == recorded([119.9, 2.21])
-    assert np.abs(example.known.states[-1] - example.problem.target).max() < 0.1
-    assert example.known["T"].shape == (251, 31) and "jacket" in example.printed
+    assert example.free.cost == recorded(119.9)
+    assert example.learnt.cost < 1.1 * 2.21  # the known model's, without noise
+    assert example.controller.posterior.mean == approx([0.17, 25], rel=0.03)
+    assert example.learnt["T"].shape == (251, 31) and "Da = 0.17" in example.printed
 
 
 def test_fitzhugh_nagumo(example):

@@ -160,6 +160,8 @@ class Equation:
     Any other f(x, u, μ) is linearised at the coefficients μ₀. Then F_j = ∂f/∂μ_j, and the offset
     f(μ₀) − Σ μ₀_j F_j counts as a part of Bu, with a truncation error of its own.
 
+    `declared` is the library with what `structure.declared` found out about a user's own terms.
+
     Attributes:
         space: The `Space` whose fields have windows and a noise level of their own.
         free: The positions of the unknown coefficients in the library.
@@ -169,19 +171,21 @@ class Equation:
         Bu: Where that is among the quantities.
     """
 
-    def __init__(self, library: Library, B: Any, point: Array) -> None:
+    def __init__(self, library: Library, B: Any, point: Array, declared: Library) -> None:
         self.library, self.model, self.point = library, library.model(point, B), point
-        self.space = library.space
-        self.windows = windows.in_space(self.space, all(term.central for term in library.terms))
+        self.space = declared.space
+        self.windows = windows.in_space(self.space, all(term.central for term in declared.terms))
         self._W, fixed = self.windows.matrix.T, self.model.fixed
-        edges, self._edge_inputs = _edges(library.space, fixed.constant_B if fixed else None)
+        edges, self._edge_inputs = _edges(self.space, fixed.constant_B if fixed else None)
         self._edges = edges @ self._W
-        self._stencil_terms, self._refined = _refined(library)
+        self._stencil_terms, self._refined = _refined(declared)
+        stencils = [term for term in declared.terms if term.order]
+        self._scales = np.array([getattr(term, "scale", 1.0) for term in stencils])[:, None, None]
 
         p, e, s = len(library), len(edges), len(self._stencil_terms)
         self.known, self.free = library.vector({}), unknown(library)
         self.nonlinear = nonlinear(library)
-        self.diffusion = dissipation(library)[self.free] == 2
+        self.diffusion = dissipation(declared)[self.free] == 2
         self.a, self.mu, self.Bu = 2 + e, slice(3 + e, None), p + 1
         self.size = self.a + 1 + len(self.free)
         # Rows: each F_j, Bu and each E_i u. Columns: the quantities.
@@ -210,7 +214,9 @@ class Equation:
                 out[self.Bu] += self.model.fixed.forcing(y, v) @ self._W
             if self._refined is not None:
                 refined = self._windowed(self._refined, y, v, t[part])
-                refined = refined if self.library.listed else refined[self._stencil_terms]
+                refined = (
+                    self._scales * refined if self.library.listed else refined[self._stencil_terms]
+                )
                 out[edges.stop :] = refined - terms[self._stencil_terms]
         return result
 
@@ -236,21 +242,24 @@ class Equation:
             held = np.repeat(u[:1], len(x), axis=0)
             return self.quantities(x, held, batch.frame_times), by_frame, by_frame
         # A new input changes x' by B Δu at once, and so the slope of every quantity.
-        model, joints, h = self.model.fixed, x[starts[1:]], SLOPE_STEP * batch.steps.min()
-        t = batch.times
-        if not self.library.listed:
-            gains = self.point if self.nonlinear.any() else self.coefficients(theta)
-            model = self.model.with_coefficients(gains).at(t[1:])
-        elif terms := self.library.input_terms:
-            gains = np.zeros(len(self.known))
-            gains[terms] = self.coefficients(theta)[terms]
-            model = self.model.with_coefficients(gains)
-        jumps = model.forcing(joints, np.diff(u, axis=0)) if model else 0.0
+        joints, h, t = x[starts[1:]], SLOPE_STEP * batch.steps.min(), batch.times
+        jumps = self._forcing(joints, np.diff(u, axis=0), t[1:], theta)
         points = np.concatenate([x[starts], x[starts + 1], joints + h * jumps])
         times = np.concatenate([t, t + batch.steps, t[1:]])
         values = self.quantities(points, np.concatenate([u, u, u[1:]]), times)
         values[:, 2 * T :] = (values[:, 2 * T :] - values[:, 1:T]) / h
         return values, np.concatenate([start, end, jump], axis=2), by_frame
+
+    def _forcing(self, x: Array, u: Array, t: Array, theta: Array | None) -> Array | float:
+        """Return B(x) u, shape (F, n), with the gains of θ."""
+        model, mu = self.model.fixed, self.coefficients(theta)
+        if not self.library.listed:
+            mu = self.point if self.nonlinear.any() else mu
+            forcing = self._rate(mu, x, u, t) - self._rate(mu, x, 0 * u, t)
+            return forcing + model.forcing(x, u) if model else forcing
+        if terms := self.library.input_terms:
+            model = self.model.with_coefficients(np.where(np.isin(range(len(mu)), terms), mu, 0))
+        return model.forcing(x, u) if model else 0.0
 
     def coefficients(self, theta: Array | None) -> Array:
         """Return the coefficients of the whole library, shape (p,). With no θ, the known ones."""

@@ -8,6 +8,7 @@ from numpy.linalg import norm
 from scipy.linalg import lapack
 
 from ..checks import Array
+from ..errors import ConvergenceError
 from . import tuning
 from .equation import Batch, Equation
 from .linearisation import damped_step, second_order_terms
@@ -41,21 +42,28 @@ def fit(
     it, and is no part of the summary returned.
 
     Where f is not linear in μ, it is linearised anew at the mean of the past and the batch
-    together, until that stays. If it doesn't, the batch is dropped.
+    together, until that stays. If it doesn't, this raises a `ConvergenceError`.
     """
     found = linear_fit(equation, batch, past, start, rounds)
     if not equation.nonlinear.any():
         return found if found.informative else None
-    for _ in range(tuning.LINEARISATIONS * rounds):
+    for remaining in reversed(range(tuning.LINEARISATIONS * rounds)):
         belief, theta = (past + found.summary).belief(), found.theta.copy()
         theta[equation.mu] = belief.mean[1:]
-        target = equation.coefficients(theta)
-        step = np.abs(target - equation.point)[equation.free]
-        if (step <= tuning.SETTLED * belief.std[1:] + tuning.ROUNDING * abs(belief.mean[1:])).all():
+        step = np.abs(belief.mean[1:] - equation.point[equation.free])
+        # The weights change with the point, and may keep it moving within its own uncertainty.
+        limit = (tuning.SETTLED if remaining else tuning.SUPPORT) * belief.std[1:]
+        if (step <= limit + tuning.ROUNDING * np.abs(belief.mean[1:])).all():
             return Fit(found.summary, theta) if found.informative else None
-        equation = equation.at(damped_step(equation, batch, target))
+        equation = equation.at(damped_step(equation, batch, belief.mean[1:], belief.root[1:]))
         found = linear_fit(equation, batch, past, start, rounds)
-    return None
+    if not found.informative:
+        return None
+    names = ", ".join(np.array(equation.library.names)[equation.nonlinear])
+    raise ConvergenceError(
+        f"The estimate of {names} didn't settle. Check the equations, and give a nearer guess or "
+        "a smaller deviation in prior=."
+    )
 
 
 def linear_fit(

@@ -1,5 +1,6 @@
 """Identification from recorded arrays, as users have them."""
 
+import contextlib
 import math
 from collections.abc import Mapping
 from itertools import pairwise
@@ -9,7 +10,7 @@ import numpy as np
 
 from .. import checks
 from ..checks import Array
-from ..errors import InputError
+from ..errors import ConvergenceError, InputError
 from ..linalg import single_thread
 from ..models import Boundary, Library, Space
 from . import tuning
@@ -53,7 +54,7 @@ def identify(
     if not isinstance(library, Library):
         raise InputError(f"library is {library!r}; pass a Library of candidate terms.")
     selection = Selection(library, prior, signs)
-    equation = Equation(library, B, selection.guess)
+    equation = Equation(library, B, selection.guess, selection.declared)
     if not len(equation.free):
         raise InputError(
             "Every coefficient of the library is known; leave some out of known=, or write a name "
@@ -80,12 +81,27 @@ def _summarise(equation: Equation, transitions: list[Transition], summary: Summa
         batch = Batch.of(part := waiting.pop())
         if np.abs(batch.frames).max() < UNDERFLOW:
             continue
+        if equation.nonlinear.any() and not summary.has_data:
+            equation = _continuation(equation, part, summary)
         if found := fit(equation, batch, summary, theta, tuning.OFFLINE_ROUNDS):
             summary, theta = summary + found.summary, found.theta
             equation = equation.at(equation.coefficients(theta))
         elif len(part) >= tuning.SHORTEST_SPLIT:  # a short transient may hide in a batch of noise
             waiting += part[len(part) // 2 :], part[: len(part) // 2]
     return summary
+
+
+def _continuation(equation: Equation, transitions: list[Transition], prior: Summary) -> Equation:
+    """Return the equation linearised at the end of fits to ever longer parts of the transitions.
+
+    A long stretch may have many local minima, as for a frequency, where a short one has few.
+    """
+    for share in tuning.CONTINUATION:
+        batch = Batch.of(transitions[: math.ceil(share * len(transitions))])
+        with contextlib.suppress(ConvergenceError, FloatingPointError, np.linalg.LinAlgError):
+            if found := fit(equation, batch, prior, None, tuning.ONLINE_ROUNDS):
+                equation = equation.at(equation.coefficients(found.theta))
+    return equation
 
 
 def _check_steps(

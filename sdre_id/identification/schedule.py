@@ -10,11 +10,12 @@ import numpy as np
 
 from .. import checks
 from ..checks import Array
+from ..errors import ConvergenceError
 from ..linalg import single_thread
 from ..models import Library
 from . import tuning
 from .equation import Batch, Equation, Transition
-from .fit import UNDERFLOW, fit
+from .fit import UNDERFLOW, Fit, fit
 from .posterior import Posterior, Prior
 from .selection import Selection
 from .timing import Timing, best_timing
@@ -121,7 +122,7 @@ class WeakFormIdentifier:
     ) -> None:
         self.library = library
         self._selection = Selection(library, prior, signs)
-        self._equation = Equation(library, B, self._selection.guess)
+        self._equation = Equation(library, B, self._selection.guess, self._selection.declared)
         self._empty = Summary.empty(len(self._equation.free))
         self.reset()
 
@@ -272,10 +273,10 @@ class WeakFormIdentifier:
     def _fit(self) -> None:
         state, batch = self._state, self._retimed(0).without_jumps(self._equation.space)
         past, new = state.past, state.fitted
-        found = fit(self._equation, batch, past, state.theta, tuning.ONLINE_ROUNDS)
+        found = self._fit_of(batch, past)
         if changed := bool(found and found.summary.contradicts(past)):
             past = self._selection.after_change(self.posterior)
-            found = fit(self._equation, batch, past, state.theta, tuning.ONLINE_ROUNDS)
+            found = self._fit_of(batch, past)
         state.fitted = len(state.batch)
         if found is None:
             state.candidate = state.candidate if len(batch) < tuning.CANDIDATE_LIFE else None
@@ -307,6 +308,13 @@ class WeakFormIdentifier:
             recent = max(tuning.BASELINE_STEPS, tuning.BASELINE_VALUES // self.library.states)
             errors = self._prediction_error(self._retimed(max(state.fitted - recent, 0)))
             state.baseline = errors.max(axis=1)
+
+    def _fit_of(self, batch: Batch, past: Summary) -> Fit | None:
+        try:
+            return fit(self._equation, batch, past, self._state.theta, tuning.ONLINE_ROUNDS)
+        except ConvergenceError as error:  # more transitions may help, so these are kept
+            self.events.append(f"The model was left as it was. {error}")
+            return None
 
     def _confirms_change(self, posterior: Posterior, theta: Array, new: int) -> bool:
         """Whether the last model that contradicted the past beat ours on the `new` transitions.
@@ -359,10 +367,20 @@ class WeakFormIdentifier:
         free, gains = self._equation.free, self.library.input_terms
         clear = not gains or self._selection.has_sign(posterior)[gains].any()
         learnt = posterior.mean[free].any() or not len(free)
-        if not self.library.listed and not self._state.fitted and not self._state.past.has_data:
-            learnt = posterior.mean[free].all()  # a guess for some parameters is no model yet
+        if learnt and not self.library.listed:
+            learnt = self._is_determined(posterior)
         actuated = clear or self._equation.model.fixed is not None
         return bool(learnt and actuated and self._selection.well_posed(posterior))
+
+    def _is_determined(self, posterior: Posterior) -> bool:
+        """Whether typed parameters all have a prior, or the data have decided one without.
+
+        Those may well be zero, so the wait for that ends after `LONGEST_WAIT` transitions.
+        """
+        state, lacking = self._state, self._equation.free[~self._state.past.stated[1:]]
+        if not len(lacking) or state.past.has_data or state.fitted >= tuning.LONGEST_WAIT:
+            return True
+        return any(self.library.names[j] in posterior.active for j in lacking)
 
 
 def from_version_1(state: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Subset selection: from the posterior of the whole library to a short equation."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -15,6 +16,7 @@ from .equation import dissipation
 from .posterior import Posterior, Prior, nonlinear, read_prior, unknown, with_known
 from .regression import precision_root, triangle
 from .smoothing import smoothed
+from .structure import declared
 from .tuning import SUPPORT
 from .weak_form import TINY, Summary
 
@@ -28,24 +30,27 @@ class Selection:
 
     Attributes:
         prior: The user's prior, as a summary.
-        guess: Its mean, with the known coefficients and zeros for the rest, shape (p,).
+        declared: The library, with what was found out about a user's own terms.
+        guess: The prior's mean, with the known coefficients and zeros for the rest, shape (p,).
     """
 
     def __init__(self, library: Library, prior: Prior, signs: Mapping[str, float] | None) -> None:
         self._library, self._free = library, unknown(library)
+        self.declared = declared(library)
+        terms, self._on_grid = self.declared.terms, bool(self.declared.space.axes)
         given = library.by_name("signs", signs)
         for name, sign in given.items():
             if sign not in (-1, 1):
                 raise InputError(f"signs[{name!r}] is {sign:g}; pass +1 or -1.")
         self._signs = np.array([0, *(given.get(library.names[j], 0) for j in self._free)])
-        self._dissipation = dissipation(library)
+        self._dissipation = dissipation(self.declared)
         self._orders = orders = np.append(0, self._dissipation[self._free])
         self._known_dissipation = (self._dissipation * library.vector({})).any()
         self._leading = np.sign(orders) * (abs(orders) == abs(self._dissipation).max(initial=0))
-        self._required = np.array([False, *(library.terms[j].required for j in self._free)])
+        self._required = np.array([False, *(terms[j].required for j in self._free)])
         self._leading[self._required] = 0
-        self._damping = np.append(0, [_damping_sign(library, j) for j in self._free])
-        self._needless = np.array([1, *(library.terms[j].degree for j in self._free)], bool)
+        self._damping = np.append(0, [_damping_sign(library, j, terms[j]) for j in self._free])
+        self._needless = np.array([1, *(terms[j].degree for j in self._free)], bool)
         self._needless &= self._damping == 0  # transport and even powers, while they are unsure
         # Of two terms that the data can't tell apart, keep the one that control depends on.
         self._favoured = (orders != 0) | np.isin([-1, *self._free], library.input_terms)
@@ -86,7 +91,7 @@ class Selection:
             signs = np.where(self._signs, self._signs, self._damping * ~best.chosen)
             if (likely := stepwise(best, penalty, signs, self._favoured)) is not best:
                 predictive = self._with_diffusion(likely, scales)[1:]
-            if not self._library.space.axes and not (predictive * self._damping[1:] > 0).any():
+            if not self._on_grid and not (predictive * self._damping[1:] > 0).any():
                 predictive = predictive + self._light_damping(likely, scales, largest)[1:]
         root = np.column_stack([whole.root[1:], mean - whole.mean[1:]])
         supported = ~self._required[1:] | (np.abs(mean) > SUPPORT * np.linalg.norm(root, axis=1))
@@ -130,7 +135,7 @@ class Selection:
         best = stepwise(Subset(factor, clear), penalty, signs, self._favoured)
         # A motion that starts from rest looks like growth, so another term may explain it as well.
         growing = best.chosen & ~clear & (best.mean * self._damping < 0)
-        if self._library.space.axes or not growing.any():
+        if self._on_grid or not growing.any():
             return best
         signs = np.where(signs, signs, self._damping * ~clear)
         rival = stepwise(Subset(factor, clear), penalty, signs, self._favoured)
@@ -140,20 +145,28 @@ class Selection:
     def _cautious(self, summary: Summary, best: "Subset", scales: Array) -> Array:
         """Return the required parameters for a controller, which must act before they are decided.
 
-        No term without a prior is expected to be far larger than those of the best short equation.
-        One that may damp gets its mean given that it does, unless it clearly amplifies.
+        Those outside the best short equation are expected to be at most `TERM_SPREAD` times as
+        large as its largest term. Unless it clearly amplifies, diffusion gets its mean given that
+        it is positive, and any other damping at least `LEAST_TERM` of the largest term.
         """
         if not summary.has_data:
             return best.chosen * best.mean
         penalty = np.where(summary.stated, -np.inf, SUPPORT**2)
         short = stepwise(best, penalty, self._signs, self._favoured)
         largest = np.abs(short.mean * scales)[short.chosen].max(initial=0)
-        factor = summary.belief(largest=tuning.TERM_SPREAD * largest or np.inf).factor
-        subset, sign = Subset(factor, best.chosen), np.sign(self._damping)
-        undecided = (sign != 0) & (np.abs(subset.mean) < SUPPORT * subset.std)
+        largest = largest or tuning.LEAST_TERM * summary.scales[-1]
+        precision = ~short.chosen * scales / (tuning.TERM_SPREAD * largest)
+        factor = triangle(best.factor, np.diag(np.append(precision, 0)))
+
+        shrunk, sign = Subset(factor, best.chosen), np.sign(self._damping)
+        damping = np.where(
+            self._orders,
+            _positive_mean(sign * shrunk.mean, shrunk.std),
+            np.maximum(sign * shrunk.mean, tuning.LEAST_TERM * largest / (scales + TINY)),
+        )
+        undecided = (sign != 0) & (scales > 0) & (np.abs(shrunk.mean) < SUPPORT * shrunk.std)
         undecided &= self._signs * sign >= 0
-        values = undecided * sign * _positive_mean(sign * subset.mean, subset.std)
-        return _given(factor, best.chosen & ~undecided, values)
+        return _given(factor, best.chosen & ~undecided, undecided * sign * damping)
 
     def _light_damping(self, subset: "Subset", scales: Array, largest: float) -> Array:
         """Return a little of each damping term that the data leave open, for a model with none.
@@ -199,11 +212,11 @@ def _given(factor: Array, chosen: Array, values: Array) -> Array:
     return np.where(chosen, Subset(factor, chosen).mean, values)
 
 
-def _damping_sign(library: Library, j: int) -> float:
+def _damping_sign(library: Library, j: int, term: Any) -> float:
     """Return the sign of the coefficient with which a term damps, or 0 if neither clearly does."""
-    term = library.terms[j]
     if term.degree is not None or not library.listed:
-        return term.dissipation or -((term.degree or 0) % 2) * (not term.order)
+        odd_power = (term.degree or 0) % 2 and not term.order
+        return term.dissipation or -np.sign(getattr(term, "scale", 1)) * odd_power
     A = library.model(np.eye(1, len(library), j)[0]).matrices(generic_state(library.states))[0]
     return -np.sign(A.diagonal().min()) - np.sign(A.diagonal().max())
 

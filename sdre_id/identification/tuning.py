@@ -13,6 +13,10 @@ SPACE_WIDTHS = 3.01  # most widths, rounded down; 1-D adds one for each factor o
 TIME_RATIO, TIME_LAST_RADIUS = 2.5, 3.5  # ratio of successive radii; after this one, single steps
 TIME_WIDTHS, FEW_WINDOWS = 4, 32  # most widths in time; twice as many with so few windows in space
 
+# Fields among the states of a user's own terms
+LEAST_FIELD, END_ROWS = 16, 8  # least nodes of a field; most rows at its ends that may be irregular
+IRREGULAR, UNIFORM_STATE = 0.1, 0.35  # relative change from row to row of A(x) at that state
+
 # The plant's discretisation
 EXTRA_ORDER, HIGHEST_ORDER = 4, 12  # of the stencils that estimate the truncation error
 EDGE_JUMP, MOST_EDGES = 0.1, 16  # least jump of B at an edge, relative to its peak; most profiles
@@ -53,6 +57,7 @@ ONLINE_ROUNDS, OFFLINE_ROUNDS = 3, 10  # of Gauss-Newton; online, the next fit g
 # Parameters that enter nonlinearly, or vary in space
 LINEARISATIONS, SETTLED = 4, 0.3  # most for each round; the step, in deviations, at which they end
 LINEARITY, HALVINGS = 0.5, 20  # most error of a linearised step, relative to it; most halvings
+CONTINUATION = 1 / 8, 1 / 4, 1 / 2  # the parts of its first batch that `identify` fits beforehand
 SMOOTHING = 1e-6, 1e6, 25  # least and most weight of the roughness, over the data's; values tried
 SMOOTHING_SLACK = 1.0  # the least weight is taken whose −2 log evidence is so near to the best
 PROFILE_CORRELATION = 0.5  # between a profile's coefficients, in a prior of means and deviations
@@ -96,6 +101,7 @@ ONLINE_BATCH, OFFLINE_BATCH = 64, 256  # most transitions in one fit
 SHORTEST_SPLIT = 64  # `identify` halves an uninformative batch of at least so many transitions
 REFIT_GROWTH = 1 / 8, 1 / 2, 1  # between fits, with no usable model, an unsettled and a settled one
 FEW_ROWS = 2  # for each parameter; with fewer, a model is fitted as often as if there were none
+LONGEST_WAIT = 16  # transitions after which typed equations are usable with no parameter decided
 CHECK_EVERY = 4  # transitions whose predictions are checked together; twice as many when certain
 BASELINE_STEPS, BASELINE_VALUES = 5, 16  # least transitions, and values, behind a baseline
 MISS, MISS_FLOOR = 3.5, 3e-4  # a miss exceeds so many baselines, plus this part of the change

@@ -2,6 +2,7 @@
 
 from .animation import animate
 from .overview import overview
+from .profiles import profile
 from .standings import standings
 
-__all__ = ["animate", "overview", "standings"]
+__all__ = ["animate", "overview", "profile", "standings"]
