@@ -13,6 +13,8 @@ from .rosenbrock import Rosenbrock
 from .steady import SteadyState
 from .tuning import ROLLOUT_HALVINGS, ROLLOUT_TOLERANCE
 
+ROUNDING = 1e-10  # relative, with room for the cancellation in a stiff f
+
 Schedule = Array | Callable[[Array], Array]
 """A gain K of shape (m, n), or a function of x that returns one."""
 
@@ -80,6 +82,10 @@ class Rollout:
         correction = step.change(self.model.f(x + change, u) - rate - step.J @ change) / 2
         e = x - self.steady.x
         if correction.dot(correction) <= ROLLOUT_TOLERANCE**2 * (e.dot(e) + change.dot(change)):
+            return change + correction
+        # At a set point e falls to the rounding of x and of Bu, which no halving makes smaller.
+        size = np.linalg.norm(x) + np.linalg.norm(step.change(self.model.B(x) @ self.steady.u))
+        if np.linalg.norm(correction) < ROUNDING * size:
             return change + correction
         if not halvings:
             raise ArithmeticError("The model blew up.")

@@ -62,3 +62,16 @@ def test_a_rollout_costs_what_the_held_input_does(x0, samples, rtol, exact):
 def test_a_rollout_that_blows_up_or_passes_its_bound_costs_infinity():
     assert rollout(3, cubic=1).cost(np.array([[2.0]]), [1] * 50) == np.inf
     assert rollout(1).cost(np.array([[2.0]]), [1] * 50, bound=0.5) == np.inf
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_rollout_that_reaches_a_set_point_to_rounding_has_not_blown_up(seed):
+    random = np.random.default_rng(seed)
+    A, eye = 10 * random.normal(size=(20, 20)) - 100 * np.eye(20), np.eye(20)
+    load, error = 1e4 * random.normal(size=20), random.normal(size=20)
+    costs = []
+    for u in load, 0 * load:
+        goal = SteadyState(np.linalg.solve(A, -u), u)
+        run = Rollout(Model(A, eye), goal.x + error, goal, eye, eye, 50, True)
+        costs.append(run.cost(5 * eye, [1] * 48))
+    assert costs[0] == pytest.approx(costs[1])
