@@ -37,7 +37,9 @@ class Selection:
     def __init__(self, library: Library, prior: Prior, signs: Mapping[str, float] | None) -> None:
         self._library, self._free = library, unknown(library)
         self.declared = declared(library)
-        terms, self._on_grid = self.declared.terms, bool(self.declared.space.axes)
+        terms = self.declared.terms
+        # Without a grid or a known stencil, there is no diffusion to add to an undamped model.
+        self._on_grid = bool(library.space.axes) or any(term.order for term in terms)
         given = library.by_name("signs", signs)
         for name, sign in given.items():
             if sign not in (-1, 1):
