@@ -13,6 +13,7 @@ from ..checks import Array
 from ..models import Library, Space
 from . import tuning, windows
 from .posterior import nonlinear, unknown
+from .structure import Refined
 
 CHUNK = 2**13  # values of the state that are evaluated at once: few enough to stay in the cache
 SLOPE_STEP = 1e-4  # of the difference that gives a quantity's slope, as a part of Δt
@@ -179,8 +180,6 @@ class Equation:
         edges, self._edge_inputs = _edges(self.space, fixed.constant_B if fixed else None)
         self._edges = edges @ self._W
         self._stencil_terms, self._refined = _refined(declared)
-        stencils = [term for term in declared.terms if term.order]
-        self._scales = np.array([getattr(term, "scale", 1.0) for term in stencils])[:, None, None]
 
         p, e, s = len(library), len(edges), len(self._stencil_terms)
         self.known, self.free = library.vector({}), unknown(library)
@@ -212,12 +211,13 @@ class Equation:
             out[0], out[1 : 1 + len(terms)] = y @ self._W, terms
             if self.model.fixed is not None:
                 out[self.Bu] += self.model.fixed.forcing(y, v) @ self._W
-            if self._refined is not None:
-                refined = self._windowed(self._refined, y, v, t[part])
-                refined = (
-                    self._scales * refined if self.library.listed else refined[self._stencil_terms]
-                )
-                out[edges.stop :] = refined - terms[self._stencil_terms]
+            if isinstance(self._refined, Refined):
+                out[edges.stop :] = self._project(self._refined.columns(y, v))
+            elif self._refined is not None:
+                out[edges.stop :] = self._windowed(self._refined, y, v, t[part])[
+                    self._stencil_terms
+                ]
+            out[edges.stop :] -= terms[self._stencil_terms]
         return result
 
     def _windowed(self, library: Library, x: Array, u: Array, t: Array) -> Array:
@@ -226,6 +226,9 @@ class Equation:
         if not library.listed:
             offset = library.rate(x, u, theta=self.point, t=t) - self.point @ columns
             columns = np.concatenate([columns, offset[:, None]], axis=1)
+        return self._project(columns)
+
+    def _project(self, columns: Array) -> Array:
         flat = columns.reshape(-1, columns.shape[2]) @ self._W
         return flat.reshape(*columns.shape[:2], -1).transpose(1, 0, 2)
 
@@ -323,7 +326,7 @@ def _chunks(x: Array) -> list[slice]:
     return [slice(start, start + count) for start in range(0, len(x), count)]
 
 
-def _refined(library: Library) -> tuple[list[int], Library | None]:
+def _refined(library: Library) -> tuple[list[int], Refined | Library | None]:
     """Return the positions of the terms with a stencil, and those terms at a higher order.
 
     The offset of typed equations counts as the term after the last.
@@ -337,7 +340,7 @@ def _refined(library: Library) -> tuple[list[int], Library | None]:
     points = min(n for field in library.space.fields for n in field.shape)
     if order > tuning.HIGHEST_ORDER or points < 2 * order:
         return [], None
-    return positions, library.at_order(order)
+    return positions, Refined(library, order) if library.listed else library.at_order(order)
 
 
 def _edges(space: Space, B: Array | None) -> tuple[Array, list[int]]:

@@ -38,8 +38,8 @@ class Selection:
         self._library, self._free = library, unknown(library)
         self.declared = declared(library)
         terms = self.declared.terms
-        # Without a grid or a known stencil, there is no diffusion to add to an undamped model.
-        self._on_grid = bool(library.space.axes) or any(term.order for term in terms)
+        # An undamped model is given some diffusion, or else some of the other damping terms.
+        self._on_grid = bool(library.space.axes or dissipation(self.declared).any())
         given = library.by_name("signs", signs)
         for name, sign in given.items():
             if sign not in (-1, 1):
@@ -218,7 +218,7 @@ def _damping_sign(library: Library, j: int, term: Any) -> float:
     """Return the sign of the coefficient with which a term damps, or 0 if neither clearly does."""
     if term.degree is not None or not library.listed:
         odd_power = (term.degree or 0) % 2 and not term.order
-        return term.dissipation or -np.sign(getattr(term, "scale", 1)) * odd_power
+        return term.dissipation or -getattr(term, "sign", 1) * odd_power
     A = library.model(np.eye(1, len(library), j)[0]).matrices(generic_state(library.states))[0]
     return -np.sign(A.diagonal().min()) - np.sign(A.diagonal().max())
 

@@ -8,6 +8,7 @@ import contextlib
 import copy
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.linalg import norm
@@ -20,6 +21,7 @@ from ..models.terms import StencilTerm
 from . import tuning
 
 MATCH = 1e-8  # relative difference up to which a term is a multiple of a string term
+TRIAL_NODES = 2  # for each field, at least
 ORDERS = 2, 4, 6, 8, "spectral"  # of the stencils that are tried
 POWERS = "", "y*", "y^2*", "y^3*"
 DERIVATIVES = {
@@ -30,40 +32,62 @@ DERIVATIVES = {
 
 @dataclass(frozen=True)
 class Multiple(StencilTerm):
-    """Stands for a user's term that is `scale` times this string term."""
+    """Stands for a user's term that adds Σ_b M_ab s(y_b) to each field a, for this string term s.
 
-    scale: float = 1.0
+    M is the `mixing`, of shape (fields, fields).
+    """
+
+    mixing: Any = None
+
+    @property
+    def sign(self) -> int:
+        """The sign of M, if it is diagonal with entries of one sign, and otherwise 0."""
+        signs = np.sign(self.mixing)
+        diagonal = np.count_nonzero(signs) == np.count_nonzero(signs.diagonal())
+        return int(np.sign(signs.max() + signs.min())) * diagonal
 
     @property
     def dissipation(self) -> int:
-        return int(np.sign(self.scale)) * super().dissipation
+        return self.sign * super().dissipation
 
 
 def declared(library: Library) -> Library:
     """Return a copy of the library whose `space`, `terms` and `order` say what was found."""
     if not any(isinstance(term, Term) for term in library.terms):
         return library
-    result = copy.copy(library)
-    if not library.space.axes and (nodes := field_size(library)):
-        line = Grid((0, 1), points=nodes, boundary="neumann")
-        result.space = Space({f"y{i + 1}": line for i in range(library.states // nodes)})
-    if result.space.grid is None:
-        return result
-    grids = [library.grid]
-    if library.grid is None:
-        size = library.states
-        points = {"periodic": size, "neumann": size, "dirichlet": size + 2}
+    result, grids = copy.copy(library), [library.grid] if library.grid else []
+    if not library.space.axes and (size := field_size(library)):
+        points = {"neumann": size, "periodic": size, "dirichlet": size + 2}
         grids = [Grid((0, 1), points=count, boundary=kind) for kind, count in points.items()]
-    with_strings = any(term.order for term in library.terms)
-    most = -1
+    most, with_strings = -1, any(term.order for term in library.terms)
     for grid, order in product(grids, [library.order] if with_strings else ORDERS):
         # The grid may be too small for the stencils, or the trial state outside a term's domain.
         with contextlib.suppress(InputError, ArithmeticError, ValueError):
             terms = _recognised(library, grid, order)
             if (count := sum(term.order > 0 for term in terms)) > most:
                 most, result.terms, result.order = count, terms, order
-                result.space = Space.of(None, grid)
+                result.space = Space({f"y{i}": grid for i in range(library.states // grid.size)})
     return result
+
+
+class Refined:
+    """The terms of a list that have a stencil, at a higher `order`."""
+
+    def __init__(self, library: Library, order: int) -> None:
+        terms, self._fields = [t for t in library.terms if t.order], len(library.space.fields)
+        meanings = [(term.power, term.derivative) for term in terms]
+        strings = {meaning: StencilTerm(str(meaning), *meaning) for meaning in meanings}
+        self._strings = Library(strings.values(), grid=library.space.fields[0].grid, order=order)
+        self._places = [list(strings).index(meaning) for meaning in meanings]
+        mixings = [term.mixing if isinstance(term, Multiple) else [[1.0]] for term in terms]
+        self._mixings = np.array(mixings)
+
+    def columns(self, x: Array, u: Array) -> Array:
+        """Return the s terms, shape (F, s, n), for x of shape (F, n) and u (F, m)."""
+        by_field = x.reshape(len(x) * self._fields, -1), u.repeat(self._fields, axis=0)
+        strings = self._strings.columns(*by_field)[:, self._places]
+        strings = strings.reshape(len(x), self._fields, *strings.shape[1:]).swapaxes(1, 2)
+        return (self._mixings @ strings).reshape(len(x), len(self._places), -1)
 
 
 def field_size(library: Library) -> int | None:
@@ -90,28 +114,23 @@ def field_size(library: Library) -> int | None:
     return None
 
 
-def _recognised(library: Library, grid: Grid | None, order: int | str) -> list:
+def _recognised(library: Library, grid: Grid, order: int | str) -> list[Any]:
     """Return the terms, with a `Multiple` for each that is one on a random state."""
-    assert grid is not None
     names = [power + derivative for power in POWERS for derivative in DERIVATIVES[len(grid.axes)]]
     strings = Library(names, grid=grid, order=order)
     x = np.random.default_rng(0).uniform(-1, 1, library.states)
     with np.errstate(all="ignore"):
-        candidates, columns = strings.columns(x), library.columns(x)
+        columns = library.columns(x).reshape(len(library), -1, grid.size)
+    candidates = strings.columns(x.reshape(-1, grid.size)).swapaxes(0, 1)
     terms = list(library.terms)
-    taken = {(t.power, t.derivative) for t in terms if isinstance(t, StencilTerm)}
-    for j, (string, candidate) in product(
-        range(len(terms)), zip(strings.terms, candidates, strict=True)
-    ):
-        meaning = string.power, string.derivative
-        own = isinstance(terms[j], Term) and j not in library.input_terms
-        if own and meaning not in taken and (scale := _ratio(columns[j], candidate)):
-            terms[j] = Multiple(terms[j].name, *meaning, scale=scale)
-            taken.add(meaning)
+    own = [j for j, t in enumerate(terms) if isinstance(t, Term) and j not in library.input_terms]
+    if TRIAL_NODES * len(columns[0]) > grid.size:  # with so many fields, some M fits any term
+        return terms
+    for string, candidate in zip(strings.terms, candidates, strict=True):
+        mixings = columns @ np.linalg.pinv(candidate)
+        errors = norm(columns - mixings @ candidate, axis=(1, 2))
+        for j in own:
+            if errors[j] < MATCH * norm(columns[j]):
+                M = mixings[j] * (np.abs(mixings[j]) > MATCH * np.abs(mixings[j]).max())
+                terms[j] = Multiple(terms[j].name, string.power, string.derivative, mixing=M)
     return terms
-
-
-def _ratio(column: Array, candidate: Array) -> float:
-    """Return s if `column` = s `candidate`, and otherwise 0."""
-    scale = float(column @ candidate / (candidate @ candidate))
-    return scale if norm(column - scale * candidate) <= MATCH * norm(column) else 0.0

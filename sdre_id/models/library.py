@@ -332,8 +332,7 @@ class Library:
             return self._of(
                 self._whole.on(self.space, _order(order, self.space)), order, self.known
             )
-        terms = [dataclasses.replace(term, upwind=0) for term in self.terms if term.order]
-        return Library(terms, states=self.space, order=order)
+        return Library([t.name for t in self.terms if t.order], states=self.space, order=order)
 
     def refined(self, factor: int) -> "Library":
         """Return these terms on a grid with `factor` times as many cells. An ODE stays as it is."""
