@@ -141,6 +141,8 @@ class Selection:
             return best
         signs = np.where(signs, signs, self._damping * ~clear)
         rival = stepwise(Subset(factor, clear), penalty, signs, self._favoured)
+        if self.declared.space.axes:  # noise may hide that other term, if it has a stencil
+            return rival
         explains = (rival.chosen & ~best.chosen).any()
         return rival if explains and rival.chi2 < best.chi2 + SUPPORT**2 else best
 

@@ -52,6 +52,18 @@ def test_two_fields_without_a_grid():
     assert identify(library, states, dt=dt).mean == approx([0.5, 1], abs=2e-3)
 
 
+def test_terms_that_mix_fields_have_their_truncation_error():
+    grid, t = Grid((0, 1), points=21), 0.01 * np.arange(60)[:, None]
+    waves = [(np.sin(k * grid.nodes), 2 * k) for k in np.pi * np.array([1, 2, 4])]
+    states = sum(np.hstack([y * np.cos(w * t), -w * y * np.sin(w * t)]) for y, w in waves)
+    terms = [
+        Term("speed", A=np.kron([[0, 1], [0, 0]], np.eye(19))),
+        Term("tension", A=sparse.kron([[0, 0], [1, 0]], stencil("y_xx", grid))),
+    ]
+    posterior = identify(Library(terms, states=38, known={"speed": 1}), states, dt=0.01)
+    assert posterior["tension"] == approx(4, rel=1e-3)  # the stencil alone is 3% off
+
+
 def test_states_that_are_not_on_a_line_stay_scalars():
     random = np.random.default_rng(0)
     chain = np.diag(10 ** random.uniform(-2, 2, 39), 1)
