@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.integrate import odeint
 from scipy.linalg import expm
-from scipy.optimize import root
+from scipy.optimize import approx_fprime
 from timing import table
 
 from sdre_id import Boundary, Grid, Library, OnlineRLController, SDREController, identify
@@ -110,16 +110,15 @@ def reactor(seed, steps=150):
         r = truth["Da"] * c * np.exp(truth["g"] * (1 - 400 / T))
         return transport(c, 1) - r, transport(T, 400) + 200 * r - 2.5 * (T - 400 - u[0])
 
-    steady = np.array([0.7 * np.exp(-3 * z), np.full(len(z), 450.0)]).ravel()
-    for dt in 0.02, 0.05, 0.2, 1, 1e3, 1e9:  # long implicit steps settle on an unstable state too
+    def free_rate(x):
+        return np.ravel(rates(*x.reshape(2, -1), [0]))
 
-        def residual(x, before=steady, dt=dt):
-            return np.ravel(rates(*x.reshape(2, -1), [0])) - (x - before) / dt
-
-        with np.errstate(over="ignore"):  # in trial steps
-            steady = root(residual, steady).x
+    steady = np.repeat([0.2, 450], len(z))
+    for dt in np.geomspace(0.005, 100, 60):  # long implicit steps settle on an unstable state too
+        jacobian = approx_fprime(steady, free_rate, 1e-6)
+        steady = steady + np.linalg.solve(np.eye(len(steady)) / dt - jacobian, free_rate(steady))
     steady = steady.reshape(2, -1)
-    assert np.abs(rates(*steady, [0])).max() < 1e-2
+    assert np.abs(rates(*steady, [0])).max() < 1e-4
     grid = Grid((0, 1), points=31, boundary="neumann")
     library = Library.from_equations(
         """r = Da*c*exp(g*(1 - 400/T))
