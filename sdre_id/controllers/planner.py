@@ -130,13 +130,20 @@ class Planner(Part):
             record.events += [CLIPPING_FAILS] * stalled
             return u
 
+        terminal = law.P
+        if isinstance(law.P, LinearOperator) and not self.horizon:  # each product costs a gain
+            terminal = (value / size if size else 0.0) * problem.Q
+        elif law.error is not None:  # the design's own law acts, and not a safer one
+            terminal = self._value_at_goal(problem, law.P)
+            if running and not self.horizon:  # P(x) is huge where the frozen pair is hard to steer
+                settling = min(settling, e @ (terminal @ e) / running / dt)
         # Braking with a fraction of the force takes the square root of that ratio longer.
         slowing = (wanted @ R @ wanted / effort) ** 0.25 if effort else 1.0
         steps = tuning.TIME_CONSTANTS * settling * slowing
         if state.plan is not None and not saturated:
             steps = max(steps, tuning.SHRINKAGE * state.plan.lengths.sum())
         steps = self.horizon or min(max(steps, tuning.SHORTEST_PLAN), tuning.LONGEST_PLAN)
-        soft, terminal = self._soft_limits(problem, running, record), law.P
+        soft = self._soft_limits(problem, running, record)
         moving = self.reference.resolved(steps)
         if not (saturated or self.horizon or soft or moving):
             state.plan, state.longest = None, np.inf
@@ -144,15 +151,13 @@ class Planner(Part):
         if moving and steady.holds_target and not (saturated or self.horizon):
             steps = moving  # the feedforward is right, so finer blocks matter more than foresight
         blocks = tuning.FINE_BLOCKS if self.horizon or soft or moving else tuning.BLOCKS
-        if self.horizon and law.error is not None:  # the design's own law, and not a safer one
-            terminal = self._value_at_goal(problem, law.P)
-        elif isinstance(law.P, LinearOperator) and size:  # each product would cost a gain
-            terminal = value / size * problem.Q
         state.plan = plan = self._plan(problem, law.K, terminal, soft, steps, blocks)
         if plan is None:
             record.events += [NO_PLAN] + [TOO_TIGHT] * stalled
             return u
-        stalled &= law.P is None or plan.value > tuning.PLANNED_PROGRESS * state.least
+        moved = np.abs(plan.states[0] - problem.belief.x).max()
+        if law.P is not None and moved * steps > tuning.STANDSTILL * np.abs(e).max():
+            stalled &= plan.value > tuning.PLANNED_PROGRESS * state.least
         record.events += [TOO_TIGHT] * stalled + [UNAVOIDABLE] * (plan.excess > KEPT)
         record.events += [SHORTENED] * bool(self.horizon and plan.lengths.sum() < steps - 0.5)
         return plan.inputs[0].copy()
@@ -167,7 +172,7 @@ class Planner(Part):
             state.least, state.waited = value, 0
         return bool(state.waited >= state.grace or value > tuning.SETBACK * state.least)
 
-    def _value_at_goal(self, problem: FrozenProblem, fallback: object) -> object:
+    def _value_at_goal(self, problem: FrozenProblem, fallback: Matrix) -> Matrix:
         """Return the Riccati solution where a plan should end: that of the goal's Jacobian."""
         model, goal = problem.belief.model, problem.steady
         if model is not self._terminal[0] or problem.goal is not self._terminal[1]:

@@ -58,6 +58,9 @@ PROGRESS, SETBACK, PLANNED_PROGRESS = 0.99, 3.0, 0.9
 """Multiples of the least Riccati value so far: below the first is progress, above the second a
 setback, and a plan that ends below the third is trusted to make progress."""
 
+STANDSTILL = 0.1
+"""It is not, if the present speed would move the state by under this share of its error by then."""
+
 # Before there is a model
 
 START_UP_STATES = 16
