@@ -114,8 +114,8 @@ CASES = {
     "F-8": (problems.f8, f8),
     "Lorenz": (problems.lorenz, lorenz),
     "Van der Pol": (problems.van_der_pol, van_der_pol),
-    "Burgers": (problems.burgers, advection),
-    "KdV": (problems.kdv, advection),
+    "Burgers": (lambda: problems.burgers(41).replace(t_end=4), advection),
+    "KdV": (lambda: problems.kdv(61).replace(t_end=6), advection),
     "reactor": (problems.tubular_reactor, reactor),
 }
 

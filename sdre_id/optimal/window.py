@@ -17,9 +17,10 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from ..checks import Array
+from .limits import narrowed
 from .quadratic import minimise_quadratic
 from .task import Block, Task
-from .tuning import MARGIN_STEPS, NEAR_LIMIT, ROUNDS
+from .tuning import MARGIN_STEPS, NEAR_LIMIT, NO_FEEDBACK, ROUNDS
 
 NEGLIGIBLE = 1e-6
 """The relative eigenvalue of a Gram matrix below which its direction is left out."""
@@ -184,6 +185,8 @@ class Window:
         """
         (H, C), first, count = self._programme, self.first, self.inputs.size
         active, r = self._multipliers != 0, first - 1
+        low, high = narrowed(self.task.limits, NO_FEEDBACK)
+        active[:count] |= ((self.inputs < low) | (self.inputs > high)).ravel()
         free = np.flatnonzero(np.r_[[False] * first, ~active[:count], [True] * len(self._weights)])
         C = C[count:][active[count:]]
         system = np.zeros((len(free) + len(C),) * 2)
