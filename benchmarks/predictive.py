@@ -85,7 +85,7 @@ def peer(problem: Problem, rate: Callable[..., Any]) -> Callable[[np.ndarray], n
     if problem.limits:
         mpc.bounds["lower", "_u", "u"], mpc.bounds["upper", "_u", "u"] = problem.limits
     mpc.setup()
-    mpc.x0 = problem.x0
+    mpc.x0 = target  # from the start itself, IPOPT takes hundreds of iterations on Burgers
     mpc.set_initial_guess()
     return lambda x: mpc.make_step(x[:, None]).ravel()
 

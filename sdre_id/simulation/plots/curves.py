@@ -44,14 +44,7 @@ def last_profile(ax: Axes, runs: Sequence[Run], name: str) -> None:
             for bound, extreme in zip(result.state_limits, reach, strict=True):
                 if np.isfinite(bound).any():
                     ax.plot(result.nodes[0][k], bound[k], **LIMIT)
-                    ax.fill_between(
-                        result.nodes[0][k],
-                        extreme[k],
-                        result.states[-1, k],
-                        color=run.style["color"],
-                        alpha=0.15,
-                        linewidth=0,
-                    )
+                    ax.plot(result.nodes[0][k], extreme[k], color=run.style["color"], linewidth=0.5)
     _ignore_blow_up(ax, runs, "y", [run.result.states for run in runs])
     style_axes(ax, f"last {name}", "x")
 
