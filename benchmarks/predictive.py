@@ -26,6 +26,8 @@ with warnings.catch_warnings(action="ignore"):  # about its optional features
     import do_mpc
 
 HORIZON, SEED = 40, 7041
+ITERATIONS = 20
+"""IPOPT's most in a step. Left alone, its first step on Burgers takes hundreds."""
 
 
 def matrix(A: Any) -> Any:
@@ -78,6 +80,7 @@ def peer(problem: Problem, rate: Callable[..., Any]) -> Callable[[np.ndarray], n
     mpc = do_mpc.controller.MPC(model)
     mpc.settings.n_horizon, mpc.settings.t_step = HORIZON, problem.dt
     mpc.settings.supress_ipopt_output()
+    mpc.settings.nlpsol_opts["ipopt.max_iter"] = ITERATIONS
     e, v = model.x["x"] - target, model.u["u"]
     running = problem.dt * (e.T @ Q @ e + v.T @ problem.R @ v)
     mpc.set_objective(lterm=running, mterm=e.T @ P @ e)
@@ -85,7 +88,7 @@ def peer(problem: Problem, rate: Callable[..., Any]) -> Callable[[np.ndarray], n
     if problem.limits:
         mpc.bounds["lower", "_u", "u"], mpc.bounds["upper", "_u", "u"] = problem.limits
     mpc.setup()
-    mpc.x0 = target  # from the start itself, IPOPT takes hundreds of iterations on Burgers
+    mpc.x0 = target
     mpc.set_initial_guess()
     return lambda x: mpc.make_step(x[:, None]).ravel()
 
@@ -163,7 +166,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="*", default=[*CASES, "limits"], choices=[*CASES, "limits"])
     parser.add_argument("--starts", type=int, default=2, help="random starts of each ODE")
-    parser.add_argument("--peer-steps", type=int, default=3, help="do-mpc's steps on a PDE")
+    parser.add_argument("--peer-steps", type=int, default=2, help="do-mpc's steps on a PDE")
     options = parser.parse_args()
     names = [name for name in options.only if name in CASES]
     with threadpool_limits(1):

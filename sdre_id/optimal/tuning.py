@@ -55,7 +55,7 @@ WINDOW = 8
 """The steps in a window. More need fewer calls, and let an unstable plant stray between them."""
 
 NO_FEEDBACK = 0.01
-"""An input within this share of its range from a limit gives no feedback, which would be cut off."""
+"""An input within this share of its range from a limit gives no feedback: it would be cut off."""
 
 BASIS = 64
 """The number of directions in which the curvature is kept."""
