@@ -48,7 +48,7 @@ def two_fields(rates, dt):
         return np.column_stack(rates(z[::2], z[1::2], u)).ravel()
 
     def step(x, u):
-        z = odeint(interleaved, x.T.ravel(), [0, dt], (u,), ml=3, mu=3, rtol=1e-8, atol=1e-9)
+        z = odeint(interleaved, x.T.ravel(), [0, dt], (u,), ml=3, mu=3, rtol=1e-8, mxstep=9999)
         return z[-1].reshape(-1, 2).T
 
     return step
@@ -113,10 +113,13 @@ def reactor(seed, steps=150):
     def free_rate(x):
         return np.ravel(rates(*x.reshape(2, -1), [0]))
 
-    steady = np.repeat([0.2, 450], len(z))
-    for dt in np.geomspace(0.005, 100, 60):  # long implicit steps settle on an unstable state too
-        jacobian = approx_fprime(steady, free_rate, 1e-6)
-        steady = steady + np.linalg.solve(np.eye(len(steady)) / dt - jacobian, free_rate(steady))
+    # The free reactor circles its steady state, so Newton's method starts from its mean.
+    cycle, long_step = [np.repeat([[0.2], [450]], len(z), axis=1)], two_fields(rates, 0.05)
+    for _ in range(160):
+        cycle.append(long_step(cycle[-1], [0]))
+    steady = np.mean(cycle[40:], axis=0).ravel()
+    for _ in range(10):
+        steady -= np.linalg.solve(approx_fprime(steady, free_rate, 1e-6), free_rate(steady))
     steady = steady.reshape(2, -1)
     assert np.abs(rates(*steady, [0])).max() < 1e-4
     grid = Grid((0, 1), points=31, boundary="neumann")

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -74,6 +74,13 @@ class Phase(StrEnum):
 LEARNING, CERTAIN = (Phase.LEARNING, Phase.CONFIRMING), (Phase.CONFIRMING, Phase.RESTING)
 
 
+class Estimate(NamedTuple):
+    """A model to predict with: the library's `coefficients`, and the θ of the `Equation`."""
+
+    coefficients: Array
+    theta: Array | None
+
+
 @dataclass
 class State:
     """All that a `WeakFormIdentifier` has learnt. Its posterior is that of `past` + `current`."""
@@ -87,7 +94,7 @@ class State:
     joined: bool = False  # whether the next transition starts where the last one ended
     theta: Array | None = None  # the parameters of the `Equation` at the latest fit
     baseline: Array | None = None  # its largest recent `prediction_error`, if it is to be checked
-    candidate: list[Array] | None = None  # the μ and θ of a fit that contradicted the past
+    candidate: Estimate | None = None  # of a fit that contradicted the past
     timing: Timing = field(default_factory=Timing)
     earlier: list[Array] = field(default_factory=list)  # the latest inputs before the batch
 
@@ -166,8 +173,9 @@ class WeakFormIdentifier:
     def state(self) -> dict[str, Any]:
         """Return all that was learnt, for `restore`."""
         batch = asdict(Batch.of(self._state.batch)) if self._state.batch else None
-        timing = self._state.timing
-        return asdict(replace(self._state, batch=[])) | {"batch": batch, "timing": [*timing]}
+        timing, candidate = self._state.timing, self._state.candidate
+        plain = {"batch": batch, "timing": [*timing], "candidate": candidate and [*candidate]}
+        return asdict(replace(self._state, batch=[])) | plain
 
     def restore(self, state: dict[str, Any]) -> None:
         """Continue from the `state` of an identifier with the same settings."""
@@ -177,6 +185,8 @@ class WeakFormIdentifier:
             state[name] = Summary(**state[name])
         state["batch"] = Batch(**state["batch"]).transitions() if state["batch"] else []
         state["phase"], state["timing"] = Phase(state["phase"]), Timing(*state.get("timing", ()))
+        if state.get("candidate") is not None:
+            state["candidate"] = Estimate(*state["candidate"])
         self._state, self.events = State(**state), []
         self._publish()
 
@@ -200,14 +210,13 @@ class WeakFormIdentifier:
     def _advance(self, due: bool) -> None:
         """Check the new transitions. Then close the batch, or fit it if that is `due`."""
         state, miss = self._state, self._first_miss()
-        if (miss is not None or (due and state.phase not in CERTAIN)) and self._retime():
-            state.phase, state.baseline, due = Phase.LEARNING, None, True
+        in_doubt = miss is not None or (due and state.phase not in CERTAIN)
+        if in_doubt and (timing := self._best_timing()) != state.timing:
+            self._adopt(timing)
+            due = True
         elif miss is not None:
-            missed, *after = state.batch[miss:]  # the miss itself may straddle the change
-            del state.batch[miss:]
-            self._close()
-            state.earlier.append(missed.u)
-            state.batch, state.phase, state.baseline, due = after, Phase.LEARNING, None, bool(after)
+            self._restart_after(miss)
+            due = bool(state.batch)
         state.checked = len(state.batch)
         if state.phase in CERTAIN or state.checked >= tuning.ONLINE_BATCH:
             self._close()
@@ -216,19 +225,35 @@ class WeakFormIdentifier:
         elif due:
             self._fit()
 
-    def _retime(self) -> bool:
-        """Adopt another delay or lag if the batch calls for one, and say whether it did."""
-        if len((state := self._state).batch) < 3:
-            return False
-        timing = best_timing(self._equation, Batch.of(state.batch), self._earlier(0), state.timing)
-        if timing == state.timing:
-            return False
+    def _best_timing(self) -> Timing:
+        """Return the delay or lag that the batch calls for."""
+        state = self._state
+        if len(state.batch) < tuning.TIMING_STEPS:
+            return state.timing
+        return best_timing(self._equation, Batch.of(state.batch), self._earlier(0), state.timing)
+
+    def _adopt(self, timing: Timing) -> None:
+        """Learn afresh with another timing, from a loose prior and the open batch."""
+        state = self._state
         if state.past.has_data:
             state.past = self._selection.after_change(self.posterior)
-        state.timing, state.current, state.theta, state.candidate = timing, self._empty, None, None
+        state.timing = timing
+        state.current = self._empty
+        state.theta = state.candidate = state.baseline = None
+        state.phase = Phase.LEARNING
         self.events.append(str(timing))
         self._publish()
-        return True
+
+    def _restart_after(self, miss: int) -> None:
+        """Close the batch before this transition, and start the next one after it."""
+        state = self._state
+        missed, *after = state.batch[miss:]  # the miss itself may straddle the change
+        del state.batch[miss:]
+        self._close()
+        state.earlier.append(missed.u)
+        state.batch = after
+        state.baseline = None
+        state.phase = Phase.LEARNING
 
     def _first_miss(self) -> int | None:
         """Return the first new transition with ‖r‖ > `MISS` r₀ max(1, d/d₀) + `MISS_FLOOR` d.
@@ -244,10 +269,10 @@ class WeakFormIdentifier:
         misses = (residual > tuning.MISS * usual + tuning.MISS_FLOOR * change).any(axis=1)
         return state.checked + int(misses.argmax()) if misses.any() else None
 
-    def _prediction_error(self, batch: Batch, model: list[Array] | None = None) -> Array:
-        """Return the `prediction_error` of our model, or of another's μ and θ."""
-        mean, theta = model or (self.posterior.predictive_mean, self._state.theta)
-        return self._equation.prediction_error(batch, mean, theta)
+    def _prediction_error(self, batch: Batch, model: Estimate | None = None) -> Array:
+        """Return the `prediction_error` of our model, or of another."""
+        model = model or Estimate(self.posterior.predictive_mean, self._state.theta)
+        return self._equation.prediction_error(batch, model.coefficients, model.theta)
 
     def _retimed(self, first: int) -> Batch:
         """Return the transitions from this one on, with the inputs that show in them."""
@@ -271,31 +296,48 @@ class WeakFormIdentifier:
         state.batch, state.fitted, state.checked = [], 0, 0
 
     def _fit(self) -> None:
-        state, batch = self._state, self._retimed(0).without_jumps(self._equation.space)
-        past, new = state.past, state.fitted
+        """Fit the open batch, and take the result unless the present model is the better one."""
+        state = self._state
+        batch = self._retimed(0).without_jumps(self._equation.space)
+        past, first_new = state.past, state.fitted
         found = self._fit_of(batch, past)
-        if changed := bool(found and found.summary.contradicts(past)):
+        changed = found is not None and found.summary.contradicts(past)
+        if changed:
             past = self._selection.after_change(self.posterior)
             found = self._fit_of(batch, past)
         state.fitted = len(state.batch)
         if found is None:
-            state.candidate = state.candidate if len(batch) < tuning.CANDIDATE_LIFE else None
-            if state.current.has_data and self._is_short(new):  # it was fitted to noise
+            if len(batch) >= tuning.CANDIDATE_LIFE:
+                state.candidate = None
+            if state.current.has_data and self._is_short(first_new):  # it was fitted to noise
                 state.current = self._empty
                 self._publish()
             return
+
         posterior = self._selection.posterior(past + found.summary, online=True)
-        if self.usable and not (self._is_usable if changed else self._selection.well_posed)(
-            posterior
-        ):
-            return  # as when a load is taken for negative diffusion
-        if changed and not self._confirms_change(posterior, found.theta, new):
+        estimate = Estimate(posterior.predictive_mean, found.theta)
+        sound = self._is_usable(posterior) if changed else self._selection.well_posed(posterior)
+        if self.usable and not sound:  # as when a load is taken for negative diffusion
             return
-        if self._predicts_worse(posterior, found.theta):
+        if changed:
+            # A glitch, or a batch that straddles the change, can contradict the past too, but it
+            # doesn't predict what comes after it. So a change takes two fits.
+            candidate, state.candidate = state.candidate, estimate
+            if candidate is None:
+                return
+            if self._squared_error(first_new, candidate) >= self._squared_error(first_new):
+                return self._drop_before(first_new)
+        if self._predicts_worse(estimate):
             return
         if changed:
             self.events.append(_describe_change(self.posterior, posterior))
-        state.past, state.current, state.theta = past, found.summary, found.theta
+        state.past = past
+        self._accept(found, posterior)
+
+    def _accept(self, found: Fit, posterior: Posterior) -> None:
+        """Make a fit the model, and decide how its predictions are checked."""
+        state = self._state
+        state.current, state.theta = found.summary, found.theta
         state.baseline = state.candidate = None
         self._publish(posterior)
         # After a miss, or with a prior, the past's certainty is what the new batch must test.
@@ -316,33 +358,24 @@ class WeakFormIdentifier:
             self.events.append(f"The model was left as it was. {error}")
             return None
 
-    def _confirms_change(self, posterior: Posterior, theta: Array, new: int) -> bool:
-        """Whether the last model that contradicted the past beat ours on the `new` transitions.
-
-        If not, this one is the next candidate. A glitch, or a batch that straddles the change, can
-        contradict the past too, but it doesn't predict what comes after it.
-        """
-        state, last = self._state, self._state.candidate
-        state.candidate = [posterior.predictive_mean, theta]
-        if last is None:
-            return False
-        if self._squared_error(new, last) < self._squared_error(new):
-            return True
-        state.earlier += [each.u for each in state.batch[:new]]
-        del state.batch[:new]
-        state.current, state.fitted, state.checked = self._empty, len(state.batch), len(state.batch)
+    def _drop_before(self, first: int) -> None:
+        """Forget the transitions of the open batch before this one."""
+        state = self._state
+        state.earlier += [each.u for each in state.batch[:first]]
+        del state.batch[:first]
+        state.current = self._empty
+        state.fitted = state.checked = len(state.batch)
         self._publish()
-        return False
 
-    def _predicts_worse(self, posterior: Posterior, theta: Array) -> bool:
+    def _predicts_worse(self, estimate: Estimate) -> bool:
         """Whether a model that differs much from a usable one predicts the batch clearly worse."""
-        old, new = self.posterior.predictive_mean, posterior.predictive_mean
+        old, new = self.posterior.predictive_mean, estimate.coefficients
         alike = (np.abs(new - old) <= tuning.DIFFERENT * np.abs(old))[old != 0].all()
         if alike or not self.usable or self._state.theta is None:
             return False
-        return self._squared_error(0, [new, theta]) > tuning.WORSE * self._squared_error(0)
+        return self._squared_error(0, estimate) > tuning.WORSE * self._squared_error(0)
 
-    def _squared_error(self, first: int, model: list[Array] | None = None) -> float:
+    def _squared_error(self, first: int, model: Estimate | None = None) -> float:
         batch = self._retimed(first).without_jumps(self._equation.space)
         return float((self._prediction_error(batch, model)[0, :, :2] ** 2).sum())
 

@@ -93,6 +93,7 @@ CONFOUNDED, UNEXPLAINED = 0.7, 0.05  # correlation, and part of x', from which t
 LONGEST_DELAY, LAGS = 4, (0.25, 0.4, 0.5, 0.6, 0.7, 0.8, 0.87, 0.93)  # the timings that are tried
 EARLIER_INPUTS, LEAK = 64, 0.7  # inputs kept from before a batch; what a sum keeps in each step
 TIMING_RATIO, TIMING_EVIDENCE = 2.0, 8.0  # least fall of the residual, and its log times spare rows
+TIMING_STEPS = 3  # least transitions in which a timing is sought
 LAG_RATIO = 1.3  # least fall of the residual from one lag to another
 TIMING_SPARE, TIMING_FLOOR = 2, 0.01  # least spare rows; the part of the change that any may leave
 
