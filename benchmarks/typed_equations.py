@@ -15,7 +15,7 @@ from scipy.linalg import expm
 from scipy.optimize import approx_fprime
 from timing import table
 
-from sdre_id import Boundary, Grid, Library, OnlineRLController, SDREController, identify
+from sdre_id import Boundary, Grid, Library, OnlineRLController, SDREController, identify, problems
 
 FINER = 5
 
@@ -100,26 +100,25 @@ def fitzhugh_nagumo(seed, steps=120):
 def reactor(seed, steps=150):
     """Noise of 0.005 and 0.5 K, from Da = 0.2 ± 0.05 and g = 23 ± 3. The error is of both."""
     random = np.random.default_rng(seed)
-    truth = {"Da": random.uniform(0.16, 0.19), "g": random.uniform(24, 26)}
+    truth = {"Da": random.uniform(0.165, 0.19), "g": random.uniform(24, 25)}
     z, h = np.linspace(0, 1, 30 * FINER + 1, retstep=True)
 
     def transport(y, feed):
         return divergence(np.diff(y) / (5 * h) - (y[1:] + y[:-1]) / 2, h, -feed, -y[-1])
 
-    def rates(c, T, u):
-        r = truth["Da"] * c * np.exp(truth["g"] * (1 - 400 / T))
+    def rates(c, T, u, Da=truth["Da"], g=truth["g"]):
+        r = Da * c * np.exp(g * (1 - 400 / T))
         return transport(c, 1) - r, transport(T, 400) + 200 * r - 2.5 * (T - 400 - u[0])
 
-    def free_rate(x):
-        return np.ravel(rates(*x.reshape(2, -1), [0]))
+    def free_rate(x, kinetics):
+        return np.ravel(rates(*x.reshape(2, -1), [0], *kinetics))
 
-    # The free reactor circles its steady state, so Newton's method starts from its mean.
-    cycle, long_step = [np.repeat([[0.2], [450]], len(z), axis=1)], two_fields(rates, 0.05)
-    for _ in range(160):
-        cycle.append(long_step(cycle[-1], [0]))
-    steady = np.mean(cycle[40:], axis=0).ravel()
-    for _ in range(10):
-        steady -= np.linalg.solve(approx_fprime(steady, free_rate, 1e-6), free_rate(steady))
+    # There are several steady states. Newton's method follows that of the built-in problem.
+    fields = problems.tubular_reactor().target.reshape(2, -1)
+    steady = np.ravel([np.interp(z, z[::FINER], field) for field in fields])
+    for kinetics in np.linspace([0.17, 25], [*truth.values()], 5).repeat(4, axis=0):
+        jacobian = approx_fprime(steady, free_rate, 1e-6, kinetics)
+        steady -= np.linalg.solve(jacobian, free_rate(steady, kinetics))
     steady = steady.reshape(2, -1)
     assert np.abs(rates(*steady, [0])).max() < 1e-4
     grid = Grid((0, 1), points=31, boundary="neumann")
