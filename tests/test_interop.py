@@ -116,7 +116,8 @@ def test_a_block_follows_a_target_that_depends_on_time():
     result = simulate(problem, controller)
     blocks = [interop.system(problem.model, dt=problem.dt), interop.system(controller)]
     response = closed_loop(blocks, result.times, problem.x0)
-    np.testing.assert_allclose(response.states.T, result.states, atol=1e-7)
+    # A block has no memory, so each of its plans starts from another guess.
+    np.testing.assert_allclose(response.states.T, result.states, atol=1e-4)
 
 
 @pytest.mark.parametrize(

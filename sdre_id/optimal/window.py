@@ -119,9 +119,10 @@ class Window:
             self._solve()
         else:
             self._solve_within_state_limits()
-        return (self.inputs + self.w[self.first :].reshape(self.inputs.shape)).clip(
-            *self.task.limits
-        )
+        (low, high), shape = self.task.limits, self.inputs.shape
+        inputs = (self.inputs + self.w[self.first :].reshape(shape)).clip(low, high)
+        side = self._multipliers[: inputs.size].reshape(shape)  # others test for a limit exactly
+        return np.where(side > 0, high, np.where(side < 0, low, inputs))
 
     def _solve_within_state_limits(self) -> None:
         task, soft = self.task, self.task.soft
