@@ -402,6 +402,8 @@ class WeakFormIdentifier:
         learnt = posterior.mean[free].any() or not len(free)
         if learnt and not self.library.listed:
             learnt = self._is_determined(posterior)
+        if self._state.fitted == 1 and not self._state.past.rows.any():
+            learnt = learnt and not self._selection.may_be_start_from_rest(posterior)
         actuated = clear or self._equation.model.fixed is not None
         return bool(learnt and actuated and self._selection.well_posed(posterior))
 

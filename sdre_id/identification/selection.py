@@ -126,6 +126,12 @@ class Selection:
         orders = self._dissipation * np.sign(posterior.predictive_mean)
         return bool(not orders.any() or orders.min() > -orders.max())
 
+    def may_be_start_from_rest(self, posterior: Posterior) -> bool:
+        """Whether all that was learnt is growth, among fields where noise may hide its cause."""
+        mean = posterior.mean[self._free]
+        only_growth = (mean * self._damping[1:] < 0)[mean != 0].all()
+        return bool(only_growth and self.declared.space.axes and not self._on_grid)
+
     def _search(self, factor: Array, mean: Array, std: Array) -> "Subset":
         """Return the best subset, starting from the terms that the whole posterior supports."""
         # A term of the prior stays until the data know more about it than the prior did.

@@ -6,6 +6,7 @@ from pytest import approx
 from scipy import sparse
 
 from sdre_id import Grid, Library, Term, identify
+from sdre_id.identification import WeakFormIdentifier
 from sdre_id.identification.structure import field_size
 
 
@@ -62,6 +63,25 @@ def test_terms_that_mix_fields_have_their_truncation_error():
     ]
     posterior = identify(Library(terms, states=38, known={"speed": 1}), states, dt=0.01)
     assert posterior["tension"] == approx(4, rel=1e-3)  # the stencil alone is 3% off
+
+
+def test_a_string_that_starts_from_rest_is_not_taken_to_grow():
+    grid, t = Grid((0, 1), points=25), 0.01 * np.arange(4)[:, None]
+    y, w = np.sin(np.pi * grid.nodes), 2 * np.pi
+    states = np.hstack([y * np.cos(w * t), -w * y * np.sin(w * t)])
+    terms = [
+        Term("speed", A=np.kron([[0, 1], [0, 0]], np.eye(23))),
+        Term("tension", A=sparse.kron([[0, 0], [1, 0]], stencil("y_xx", grid))),
+        Term("damping", A=np.kron([[0, 0], [0, -1]], np.eye(23))),
+    ]
+    library = Library(terms, states=46, known={"speed": 1})
+    for seed in range(20):
+        identifier = WeakFormIdentifier(library)
+        x = states + 0.005 * np.random.default_rng(seed).normal(size=states.shape)
+        for k in range(3):
+            identifier.update(x[k], np.zeros(0), x[k + 1], 0.01)
+            assert not identifier.usable or identifier.posterior["tension"] > 0
+        assert identifier.usable
 
 
 def test_states_that_are_not_on_a_line_stay_scalars():
