@@ -45,6 +45,7 @@ nav:
       - riccati.md
       - hyperl.md
   - Measurements:
+      - trust.md
       - head-to-head.md
       - performance.md
   - course.md

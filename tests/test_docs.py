@@ -1,10 +1,13 @@
 """Every Python block of the README and the manual runs."""
 
+import inspect
 import re
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
+
+from sdre_id.controllers import Feedback
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -26,3 +29,11 @@ def test_the_code_blocks_run(page, tmp_path, monkeypatch):
                 pytest.importorskip(package)
         exec(compile(block, f"{page}, block {number}", "exec"), namespace)
     plt.close("all")
+
+
+def test_the_lines_beside_algorithm_2_are_those_of_the_step():
+    page = (ROOT / "docs/method.md").read_text(encoding="utf-8")
+    quoted = re.findall(r"\| `([^`]*self\.[^`]*)` \|$", page, re.MULTILINE)
+    source = inspect.getsource(Feedback.step)
+    places = [source.index(line) for line in quoted]
+    assert len(places) >= 8 and places == sorted(places)
