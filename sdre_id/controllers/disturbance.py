@@ -207,7 +207,7 @@ class Disturbance(Part):
 
         It is if it is small, or if the state has moved by more than it while it stayed the same.
         """
-        state, scatter = self.state, window.norm(noise)
+        state, scatter = self.state, window.norm(np.maximum(noise, window.scatter))
         if scatter <= tuning.SCATTER * state.scale:
             return True
         assert state.first_mean is not None and state.first_noise is not None

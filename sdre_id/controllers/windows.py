@@ -12,7 +12,7 @@ ROWS, LATE = 6 * BLOCK, 3 * BLOCK
 """A window has six blocks. Its mean is that of the last three, which a transient has left."""
 
 ROUNDING = 1e-12
-MEDIAN_STEP = 0.954  # of |a − b|, for two independent standard normal numbers
+MEDIAN_STEP, MEAN_STEP = 0.954, 1.128  # of |a − b|, for two independent standard normal numbers
 
 # A least-squares slope is a mean of the rate with parabolic weights, so the mean gets them too.
 _TIMES = np.linspace(-1, 1, 2 * LATE + 1)[1::2]
@@ -79,6 +79,11 @@ class Window:
         """The deviation of a row's noise, shape (n,), from the median step, which ignores jumps."""
         steps = np.sort(np.abs(self.states[1:] - self.states[:-1]), axis=0)
         return steps[len(steps) // 2] / MEDIAN_STEP
+
+    @property
+    def scatter(self) -> Array:
+        """The same from the mean step of the late rows, in which jumps count too."""
+        return np.abs(np.diff(self.states[-LATE:], axis=0)).mean(axis=0) / MEAN_STEP
 
     @cached_property
     def drift(self) -> float:

@@ -196,6 +196,14 @@ def test_unrelated_states_leave_no_trace(states, dt):
     assert controller.steady_state is None
 
 
+def test_states_that_are_each_visited_a_few_times_are_no_plant_at_rest():
+    for seed in range(40):
+        controller = SDREController(MASS, R=1, dt=0.05)
+        for x in np.repeat(np.random.default_rng(seed).normal(size=(60, 2)), 5, axis=0):
+            controller.step(x)
+        assert controller.steady_state is None
+
+
 def test_each_level_holds_the_means_of_the_latest_samples():
     samples, levels = np.random.default_rng(0).normal(size=(512, 3)), []
     for count, block in enumerate(samples.reshape(-1, 8, 3), 1):
