@@ -54,6 +54,8 @@ class Law:
         event: A sentence for the record, if the law acts.
         dither: The amplitude of a random ± signal that it wants added, shape (m,), if any.
         planned: Whether a plan on the model may replace u at the limits. If not, u is clipped.
+        trusted: Whether the model is certain enough to plan on while u is within the limits.
+        from_design: Whether this is the design's own law, and not a safer one.
     """
 
     u: Array
@@ -63,6 +65,8 @@ class Law:
     event: str | None = None
     dither: Array | None = None
     planned: bool = True
+    trusted: bool = True
+    from_design: bool = False
 
 
 def held_gain(A: Matrix, B: Array, K: Array, dt: float) -> Array:
@@ -102,7 +106,8 @@ class SDREDesign:
         except RiccatiError as error:
             self.refusal = str(error)
             return None
-        return Law(self.input(problem, gain.K), gain.K, gain.P, gain.error, gain.fallback)
+        u = self.input(problem, gain.K)
+        return Law(u, gain.K, gain.P, gain.error, gain.fallback, from_design=True)
 
     def _gain(self, problem: FrozenProblem) -> Gain:
         return self.solver.solve(problem.A, problem.B, problem.Q, problem.R)

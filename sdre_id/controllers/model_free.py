@@ -35,7 +35,8 @@ def model_free_law(problem: FrozenProblem) -> Law:
         v = -K @ solve_closed_loop(zeros(len(e)), high_B, K, e, problem.dt)
     # Limits such as 293 K to 393 K would swallow an input that is counted from zero.
     idle = problem.steady.u if problem.limits is None else problem.steady.u.clip(*problem.limits)
-    return Law(idle + v, K, event=event, dither=_dither(problem, v, low_B), planned=False)
+    dither = _dither(problem, v, low_B)
+    return Law(idle + v, K, event=event, dither=dither, planned=False, trusted=False)
 
 
 def _intervals(belief: Belief) -> tuple[Array, Array, Array]:

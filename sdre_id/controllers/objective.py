@@ -29,15 +29,15 @@ class Objective:
 
     def change(self, model: Model, **options: Any) -> None:
         """Put some options in force, or none of them if one is refused."""
-        given = self.options | {
-            k: v if callable(v) else copy.deepcopy(v) for k, v in options.items()
-        }
+        given = dict(self.options)
+        for name, value in options.items():  # the caller may change an array later
+            given[name] = value if callable(value) else copy.deepcopy(value)
         if model.states is not None:
             cost = Cost(model.controlled(), given["Q"], given["R"])
             limits = input_limits(given["limits"], model.inputs)
             self.state_limits = read_state_limits(given["state_limits"], model.space)
             self.cost, self.limits = cost, limits
-        else:
+        else:  # each weight can be checked only against its own size
             for check, weight in (state_weight, given["Q"]), (input_weight, given["R"]):
                 if weight is not None and not callable(weight):
                     check(weight, len(np.atleast_1d(checks.array("A weight", weight))))

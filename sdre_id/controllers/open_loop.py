@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..checks import Array
 from ..errors import ConvergenceError, InputError
 from ..linalg import single_thread
 from ..optimal import Policy, Run, Shooting, SoftLimits, Task, open_limits
-from ..optimal.tuning import KEPT, PENALTIES, SAME_START, TRIAL_SWEEPS
+from ..optimal.tuning import PENALTIES, SAME_START, TRIAL_SWEEPS
 from ..plants import AccuratePlant, Delayed, ImplicitEulerPlant, SpectralPlant
 from ..problems import Problem
 from ..problems.problem import check_problem
@@ -55,15 +56,19 @@ class OpenLoop:
         self.states = np.vstack([idle.states[:-1], run.states])
         self.costates = np.vstack([_idle_costates(problem, idle, policy), policy.costates])
         self.dt, self.delay, self.converged = problem.dt, problem.delay, converged
-        self._shooting, self._policy, self._blind = shooting, policy, problem.sensor is not None
-        outside = soft is not None and bool((soft.excess(self.states) > KEPT * soft.unit).any())
-        self._remarks = [UNFINISHED] * (not converged) + [OUTSIDE] * outside
-        self.reset()
+        self._shooting, self._policy = shooting, policy
+        self._sees_state = problem.sensor is None
+        self._first_events = [] if converged else [UNFINISHED]
+        if soft is not None and soft.is_violated(self.states):
+            self._first_events.append(OUTSIDE)
+        self.events: list[str] = []
+        self._steps = 0
+        self._waiting = deque(self.inputs[: self.delay], maxlen=self.delay)  # sent, not yet acting
 
     def reset(self, keep_model: bool = False) -> None:
         """Go back to the first input."""
-        self._steps, self._waiting = 0, deque(self.inputs[: self.delay], self.delay)
-        self.events: list[str] = []
+        self.events, self._steps = [], 0
+        self._waiting.extend(self.inputs[: self.delay])  # these push all others out
 
     def step(self, x: ArrayLike, t: Any = None, applied: ArrayLike | None = None) -> Array:
         """Return the next input, shape (m,), at the state x, shape (n,)."""
@@ -72,14 +77,14 @@ class OpenLoop:
             raise InputError(f"The optimum has {k} inputs, and all are used; call reset().")
         task, run = self._shooting.task, self._policy.run
         u = run.inputs[min(k, len(run.inputs) - 1)].copy()  # the last `delay` inputs never act
-        if k < len(run.inputs) and not self._blind:
+        if k < len(run.inputs) and self._sees_state:
             x = task.model.space.state(x)
             for j, waiting in enumerate(self._waiting):
                 x = self._shooting.advance(x, waiting, (k + j) * self.dt)
             u = self._policy.held(k, x - run.states[k]).clip(*task.limits)
         self._waiting.append(u.copy())
         self._steps += 1
-        self.events = [] if k else list(self._remarks)
+        self.events = [] if k else list(self._first_events)
         return u
 
     def __repr__(self) -> str:
@@ -105,26 +110,35 @@ def open_loop_optimum(
     with single_thread(n), np.errstate(all="ignore"):
         idle = _shooting(problem, 0, problem.delay).run(problem.x0, lambda k, _: np.zeros(m))
         shooting = _shooting(problem, problem.delay, problem.steps)
-        if not (runs := first_runs(problem, shooting, idle.states[-1], guess)):
+        runs = first_runs(problem, shooting, idle.states[-1], guess)
+        if not runs:
             raise ConvergenceError(
                 "The model blows up under SDRE, under LQR and without control, so there is no run "
                 "to improve on. Pass a guess, or try wider limits, a smaller start or a smaller dt."
             )
-        shooting, *stricter = _penalised(problem, shooting, min(run.cost for run in runs))
-        runs.sort(key=shooting.merit)
-        merits = np.array([shooting.merit(run) for run in runs])
-        unlike = [
-            runs[j] for j in np.flatnonzero(merits > (1 + SAME_START) * np.r_[-1, merits[:-1]])
-        ]
-        if len(unlike) > 1:
-            trials = range(min(TRIAL_SWEEPS, sweeps))
-            runs += [shooting.descend(run, CONVERGED, trials).run for run in unlike]
-        for stage in shooting, *stricter:
-            run = min(runs, key=stage.merit)
-            policy = stage.descend(run, rtol, progress_bar(range(sweeps), "optimum", True))
-            runs.append(run := policy.run)
-        converged = policy.promise <= max(rtol, CONVERGED) * stage.merit(run)
-        return OpenLoop(problem, stage, idle, stage.sweep(run, length=1), converged)
+        stages = _penalised(problem, shooting, min(run.cost for run in runs))
+        runs = _with_trials(stages[0], runs, min(TRIAL_SWEEPS, sweeps))
+        for stage in stages:
+            best = min(runs, key=stage.merit)
+            policy = stage.descend(best, rtol, progress_bar(range(sweeps), "optimum", True))
+            runs.append(policy.run)
+        converged = policy.promise <= max(rtol, CONVERGED) * stage.merit(policy.run)
+        return OpenLoop(problem, stage, idle, stage.sweep(policy.run, length=1), converged)
+
+
+def _with_trials(shooting: Shooting, runs: list[Run], sweeps: int) -> list[Run]:
+    """Return the runs, and what a few `sweeps` make of the unlike ones, if there are several.
+
+    A run is unlike the next cheaper one if it costs over the share `SAME_START` more.
+    """
+    runs = sorted(runs, key=shooting.merit)
+    unlike = runs[:1]
+    for cheaper, run in pairwise(runs):
+        if shooting.merit(run) > (1 + SAME_START) * shooting.merit(cheaper):
+            unlike.append(run)
+    if len(unlike) == 1:
+        return runs
+    return runs + [shooting.descend(run, CONVERGED, range(sweeps)).run for run in unlike]
 
 
 def _shooting(problem: Problem, first: int, last: int) -> Shooting:
@@ -132,29 +146,31 @@ def _shooting(problem: Problem, first: int, last: int) -> Shooting:
     model, dt, m = problem.model, problem.dt, problem.model.inputs
     plant = problem.plant.plant if isinstance(problem.plant, Delayed) else problem.plant
     own: Any = plant if isinstance(plant, OWN_STEPS) else AccuratePlant(model, dt)
+    targets = [problem.target_at(k * dt) for k in range(first + 1, last + 1)]
     task = Task(
         model.at(first * dt),
         problem.cost,
         dt,
-        np.ones(last - first),
-        np.array([problem.target_at(k * dt) for k in (*range(first + 1, last + 1), last)]),
-        np.zeros((last - first, m)),
-        problem.terminal if last == problem.steps else None,
-        problem.limits or open_limits(m),
+        lengths=np.ones(last - first),
+        targets=np.array([*targets, problem.target_at(last * dt)]),
+        feedforward=np.zeros((last - first, m)),
+        terminal=problem.terminal if last == problem.steps else None,
+        limits=problem.limits or open_limits(m),
         euler=isinstance(plant, ImplicitEulerPlant),
     )
-    Q, effort = problem.cost.at(problem.x0)
-    if np.linalg.eigvalsh(effort)[0] <= 0:  # let an input's whole range cost as much as the start
-        error, weight = (
-            problem.x0 - task.targets[-1],
-            Q if task.terminal is None else Q + task.terminal,
-        )
-        ranges = np.ptp(task.limits, axis=0)
-        effort = effort + np.diag(
-            (error @ (weight @ error) or 1) / np.where(ranges, ranges, 1) ** 2
-        )
     advance = (lambda x, u, t: own(x, u)) if isinstance(own, SpectralPlant) else own
-    return Shooting(task, advance, effort)
+    return Shooting(task, advance, _definite_input_weight(task, problem.x0))
+
+
+def _definite_input_weight(task: Task, x0: Array) -> Array:
+    """Return R, shape (m, m). If it is singular, each input's range also costs what x0 does."""
+    Q, R = task.cost.at(x0)
+    if np.linalg.eigvalsh(R)[0] > 0:
+        return R
+    e, weight = x0 - task.targets[-1], Q if task.terminal is None else Q + task.terminal
+    start_cost = e @ (weight @ e) or 1
+    ranges = np.ptp(task.limits, axis=0)
+    return R + np.diag(start_cost / np.where(ranges == 0, 1, ranges) ** 2)
 
 
 def _penalised(problem: Problem, shooting: Shooting, cost: float) -> list[Shooting]:
@@ -162,8 +178,9 @@ def _penalised(problem: Problem, shooting: Shooting, cost: float) -> list[Shooti
     if (limits := problem.state_limits) is None:
         return [shooting]
     task, x0 = shooting.task, problem.x0
-    sizes = task.model.space, x0, task.targets[-1], task.cost.at(x0)[0], cost / problem.t_end
-    penalties = (SoftLimits(limits, *sizes, strength) for strength in PENALTIES)
+    space, target, running = task.model.space, task.targets[-1], cost / problem.t_end
+    Q, _ = task.cost.at(x0)
+    penalties = [SoftLimits(limits, space, x0, target, Q, running, each) for each in PENALTIES]
     return [replace(shooting, task=replace(task, soft=soft)) for soft in penalties]
 
 
@@ -172,5 +189,6 @@ def _idle_costates(problem: Problem, idle: Run, policy: Policy) -> Array:
     if not problem.delay:
         return policy.costates[:0]
     shooting = _shooting(problem, 0, problem.delay)
-    fixed = replace(shooting, task=replace(shooting.task, limits=(idle.inputs[0],) * 2))
+    u = idle.inputs[0]
+    fixed = replace(shooting, task=replace(shooting.task, limits=(u, u)))
     return fixed.sweep(idle, length=1, costate=policy.costates[0]).costates[:-1]

@@ -15,6 +15,7 @@ from ..optimal import (
     Plan,
     Rosenbrock,
     SoftLimits,
+    SteadyState,
     Task,
     best_plan,
     block_lengths,
@@ -29,7 +30,6 @@ from .estimators import Belief
 from .memory import Part
 from .record import StepRecord
 from .reference import Reference
-from .review import UNCERTAIN
 
 NO_PLAN = "No plan within the limits was found, so the Riccati input was clipped."
 SHORTENED = "No plan was found over the whole horizon, so a shorter one was used."
@@ -45,11 +45,16 @@ UNGUARDED = "The model isn't yet fit to plan with, so nothing kept the state wit
 
 @dataclass
 class PlannerState:
-    """The last step's `plan`, the `longest` horizon to try, and the progress towards `target`.
+    """What the planner remembers.
 
-    `least` is the lowest Riccati value at the limits, reached `waited` steps ago. `grace` counts
-    down the steps inside the limits after which it is forgotten; an oscillation passes through
-    them in each period.
+    Attributes:
+        plan: The last step's plan, which is the next one's first guess.
+        longest: The longest horizon to try, in steps. It is finite after a plan has failed.
+        target: The target towards which progress is measured.
+        least: The lowest Riccati value of a step at the input limits.
+        waited: The steps at the limits since then.
+        grace: The steps inside the limits after which `least` is forgotten. An oscillation passes
+            through them in each period.
     """
 
     plan: Plan | None = None
@@ -58,6 +63,59 @@ class PlannerState:
     least: float = np.inf
     waited: int = 0
     grace: float = 0.0
+
+    def drop_plan(self) -> None:
+        """Note a step that needed no plan."""
+        self.plan, self.longest = None, np.inf
+
+    def note_free_step(self) -> None:
+        """Note a step inside the input limits."""
+        self.grace -= 1
+        if self.grace < 0:
+            self.least = np.inf
+
+    def note_saturated_step(self, value: float, decay_steps: float, target: Array | None) -> None:
+        """Note the Riccati value of a step at the input limits."""
+        if not np.array_equal(target, self.target):  # type: ignore[arg-type]
+            self.target, self.least = target, np.inf  # the value may jump with the target
+        self.waited += 1
+        self.grace = max(tuning.PATIENCE, decay_steps)
+        if value < tuning.PROGRESS * self.least:
+            self.least, self.waited = value, 0
+
+    def has_stalled(self, value: float) -> bool:
+        """Say whether the Riccati value just noted has failed to fall in time, or has risen."""
+        return bool(self.waited >= self.grace or value > tuning.SETBACK * self.least)
+
+
+class _Costs:
+    """The costs of the present error e and of a law's clipped input u = u_s + v.
+
+    Attributes:
+        state, input, running: eᵀQe, vᵀRv, and their sum.
+        value: eᵀPe, or the cost of one step if the law has no P.
+    """
+
+    def __init__(self, u: Array, law: Law, problem: FrozenProblem) -> None:
+        e, v = problem.error, u - problem.steady.u
+        self.state = float(e @ (problem.Q @ e))
+        self.input = float(v @ problem.R @ v)
+        self.running = self.state + self.input
+        self.value = float(self.running * problem.dt if law.P is None else e @ (law.P @ e))
+        self._dt = problem.dt
+
+    def decay_steps(self, value: float) -> float:
+        """Return value / (running dt): a value falls at the rate of the running cost."""
+        return max(value / self.running / self._dt, 0.0) if self.running else 0.0
+
+
+@dataclass(frozen=True)
+class _GoalValue:
+    """The Riccati solution `P` of a `model` at a `goal`, or None if it has none."""
+
+    model: Model
+    goal: SteadyState | None
+    P: Matrix | None
 
 
 class Planner(Part):
@@ -72,10 +130,11 @@ class Planner(Part):
     def __init__(self, reference: Reference, saturation: str, horizon: int | None) -> None:
         self.saturation = checks.choice("saturation", saturation, ("predictive", "clip"))
         self.horizon = None if horizon is None else checks.count("horizon", horizon)
-        self.reference, self.objective, self._solver = reference, reference.objective, GainSolver()
+        self.reference, self.objective = reference, reference.objective
         self.check(self.objective.options["state_limits"])
         self.state = PlannerState()
-        self.forget_terminal()
+        self._solver = GainSolver()
+        self._goal_value: _GoalValue | None = None
 
     def check(self, state_limits: object) -> None:
         """Refuse options that contradict each other."""
@@ -92,108 +151,120 @@ class Planner(Part):
     def forget_terminal(self) -> None:
         """Drop the terminal cost and its warm start, which aren't stored."""
         self._solver.reset()
-        self._terminal: tuple[object, ...] = None, None, None
+        self._goal_value = None
 
     def within_limits(self, law: Law, problem: FrozenProblem, record: StepRecord) -> Array:
         """Return the input, shape (m,): the law's, that one clipped, or the first of a plan."""
+        looks_ahead = self._always_plans or self.reference.schedule is not None
+        if problem.limits is None and not looks_ahead:
+            return law.u
         u = law.u if problem.limits is None else law.u.clip(*problem.limits)
-        always = bool(self.horizon or self.objective.state_limits)
-        if problem.limits is None and not always and self.reference.schedule is None:
-            return u
-        state, saturated = self.state, bool((u != law.u).any())
+        clipped = bool((u != law.u).any())
+        if not clipped:
+            self.state.note_free_step()
+        saturated = clipped and law.planned
         if law.planned and problem.limits is not None:
             record.diagnostics["saturated"] = float(saturated)
-        if not saturated:
-            state.grace -= 1
-            state.least = np.inf if state.grace < 0 else state.least
-        trusted = problem.belief.usable and not (law.event or "").startswith(UNCERTAIN)
-        saturated &= law.planned
-        if saturated or (trusted and (always or self.reference.schedule is not None)):
+        if saturated or (looks_ahead and law.trusted):
             return self._planned(u, law, problem, saturated, record)
-        state.plan, state.longest = None, np.inf
-        record.events += [UNGUARDED] * bool(self.objective.state_limits)
+        self.state.drop_plan()
+        if self.objective.state_limits is not None:
+            record.events.append(UNGUARDED)
         return u
+
+    @property
+    def _always_plans(self) -> bool:
+        return self.horizon is not None or self.objective.state_limits is not None
 
     def _planned(
         self, u: Array, law: Law, problem: FrozenProblem, saturated: bool, record: StepRecord
     ) -> Array:
         """Return the input to apply in place of the law's clipped one, u."""
-        state, steady, e, R, dt = self.state, problem.steady, problem.error, problem.R, problem.dt
-        allowed, wanted = u - steady.u, law.u - steady.u
-        size, effort = e @ (problem.Q @ e), allowed @ R @ allowed
-        running = float(size + effort)
-        value = float(running * dt if law.P is None else e @ (law.P @ e))
-        # The Riccati value falls at the rate of the running cost, so their ratio is a time.
-        settling = max(value / running / dt, 0.0) if running else 0.0
-        stalled = saturated and self._has_stalled(value, settling, record.target)
+        state, costs, stalled = self.state, _Costs(u, law, problem), False
+        if saturated:
+            state.note_saturated_step(costs.value, costs.decay_steps(costs.value), record.target)
+            stalled = state.has_stalled(costs.value)
         if self.saturation == "clip":
-            record.events += [CLIPPING_FAILS] * stalled
+            if stalled:
+                record.events.append(CLIPPING_FAILS)
             return u
 
-        terminal = law.P
-        if isinstance(law.P, LinearOperator) and not self.horizon:  # each product costs a gain
-            terminal = (value / size if size else 0.0) * problem.Q
-        elif law.error is not None:  # the design's own law acts, and not a safer one
-            terminal = self._value_at_goal(problem, law.P)
-            if running and not self.horizon:  # P(x) is huge where the frozen pair is hard to steer
-                settling = min(settling, e @ (terminal @ e) / running / dt)
-        # Braking with a fraction of the force takes the square root of that ratio longer.
-        slowing = (wanted @ R @ wanted / effort) ** 0.25 if effort else 1.0
-        steps = tuning.TIME_CONSTANTS * settling * slowing
-        if state.plan is not None and not saturated:
-            steps = max(steps, tuning.SHRINKAGE * state.plan.lengths.sum())
-        steps = self.horizon or min(max(steps, tuning.SHORTEST_PLAN), tuning.LONGEST_PLAN)
-        soft = self._soft_limits(problem, running, record)
-        moving = self.reference.resolved(steps)
-        if not (saturated or self.horizon or soft or moving):
-            state.plan, state.longest = None, np.inf
+        P, value = self._terminal_cost(law, problem, costs)
+        steps = self.horizon or self._natural_horizon(law, problem, costs, value, saturated)
+        preview = self.reference.preview_steps(steps)
+        if not (saturated or self._always_plans or preview):
+            state.drop_plan()
             return u
-        if moving and steady.holds_target and not (saturated or self.horizon):
-            steps = moving  # the feedforward is right, so finer blocks matter more than foresight
-        blocks = tuning.FINE_BLOCKS if self.horizon or soft or moving else tuning.BLOCKS
-        state.plan = plan = self._plan(problem, law.K, terminal, soft, steps, blocks)
-        if plan is None:
-            record.events += [NO_PLAN] + [TOO_TIGHT] * stalled
-            return u
-        moved = np.abs(plan.states[0] - problem.belief.x).max()
-        if law.P is not None and moved * steps > tuning.STANDSTILL * np.abs(e).max():
-            stalled &= plan.value > tuning.PLANNED_PROGRESS * state.least
-        record.events += [TOO_TIGHT] * stalled + [UNAVOIDABLE] * (plan.excess > KEPT)
-        record.events += [SHORTENED] * bool(self.horizon and plan.lengths.sum() < steps - 0.5)
-        return plan.inputs[0].copy()
+        if preview and problem.steady.holds_target and not (saturated or self.horizon):
+            steps = preview  # the feedforward is right, so finer blocks matter more than foresight
+        blocks = tuning.FINE_BLOCKS if self._always_plans or preview else tuning.BLOCKS
+        soft = self._soft_limits(problem, costs.running, record)
 
-    def _has_stalled(self, value: float, settling: float, target: Array | None) -> bool:
-        """Note the Riccati value of a step at the limits, and say whether it fails to fall."""
-        state = self.state
-        if not np.array_equal(target, state.target):  # type: ignore[arg-type]
-            state.target, state.least = target, np.inf  # the distance may jump with the target
-        state.waited, state.grace = state.waited + 1, max(tuning.PATIENCE, settling)
-        if value < tuning.PROGRESS * state.least:
-            state.least, state.waited = value, 0
-        return bool(state.waited >= state.grace or value > tuning.SETBACK * state.least)
+        state.plan = plan = self._plan(problem, law.K, P, soft, steps, blocks)
+        if stalled and plan is not None:
+            stalled = not self._promises_progress(plan, law, problem, steps)
+        self._report(plan, stalled, record)
+        return u if plan is None else plan.inputs[0].copy()
+
+    def _terminal_cost(
+        self, law: Law, problem: FrozenProblem, costs: _Costs
+    ) -> tuple[Matrix, float]:
+        """Return the P of the terminal cost, and the present value whose decay sets the horizon.
+
+        P is the Riccati solution at the goal, or a safer law's own value. On a fine grid each
+        product with P costs a gain, so without a `horizon` (eᵀPe / eᵀQe) Q stands in for it.
+        """
+        if isinstance(law.P, LinearOperator) and self.horizon is None:
+            scale = costs.value / costs.state if costs.state else 0.0
+            return scale * problem.Q, costs.value
+        if not law.from_design:
+            return law.P, costs.value
+        P = self._value_at_goal(problem, fallback=law.P)
+        if self.horizon is not None:
+            return P, costs.value
+        # P(x) is huge where the frozen pair is hard to steer, and would ask for too long a plan.
+        return P, min(costs.value, problem.error @ (P @ problem.error))
 
     def _value_at_goal(self, problem: FrozenProblem, fallback: Matrix) -> Matrix:
         """Return the Riccati solution where a plan should end: that of the goal's Jacobian."""
-        model, goal = problem.belief.model, problem.steady
-        if model is not self._terminal[0] or problem.goal is not self._terminal[1]:
+        model, goal, known = problem.belief.model, problem.steady, self._goal_value
+        if known is None or model is not known.model or problem.goal is not known.goal:
             P = None
             with contextlib.suppress(RiccatiError):
                 A, B = model.jacobian(goal.x, goal.u), model.B(goal.x)
                 P = self._solver.solve(A, B, problem.Q, problem.R).P
-            self._terminal = model, problem.goal, P
-        return fallback if self._terminal[2] is None else self._terminal[2]
+            self._goal_value = known = _GoalValue(model, problem.goal, P)
+        return fallback if known.P is None else known.P
+
+    def _natural_horizon(
+        self, law: Law, problem: FrozenProblem, costs: _Costs, value: float, saturated: bool
+    ) -> float:
+        """Return the steps to plan if the user gave none: `TIME_CONSTANTS` τ (wᵀRw / vᵀRv)^¼.
+
+        The `value` decays in τ steps. The law wants the input u_s + w and gets u_s + v, and
+        braking with a fraction of the force takes the square root of that ratio longer.
+        """
+        wanted, last = law.u - problem.steady.u, self.state.plan
+        slowing = (wanted @ problem.R @ wanted / costs.input) ** 0.25 if costs.input else 1.0
+        steps = tuning.TIME_CONSTANTS * costs.decay_steps(value) * slowing
+        if last is not None and not saturated:
+            steps = max(steps, tuning.SHRINKAGE * last.lengths.sum())
+        return min(max(steps, tuning.SHORTEST_PLAN), tuning.LONGEST_PLAN)
 
     def _soft_limits(
-        self, problem: FrozenProblem, running: float, record: StepRecord
+        self, problem: FrozenProblem, running_cost: float, record: StepRecord
     ) -> SoftLimits | None:
-        if (limits := self.objective.state_limits) is None:
+        """Return the penalty for the state limits, if any, and report a state outside them."""
+        limits = self.objective.state_limits
+        if limits is None:
             return None
-        belief, steady, last = problem.belief, problem.steady, self.state.plan
-        time = (MARGIN_STEPS + self.reference.delay) * problem.dt
-        margin = _margin(belief, steady.u if last is None else last.inputs[0], time)
-        sizes = belief.model.space, belief.x, steady.x, problem.Q, running
-        soft = SoftLimits(limits, *sizes, tuning.PENALTY, margin)
-        record.events += [OUTSIDE] * bool((soft.excess(belief.x) > KEPT * soft.unit).any())
+        belief, goal, last = problem.belief, problem.steady, self.state.plan
+        u = goal.u if last is None else last.inputs[0]
+        margin = _margin(belief, u, time=(MARGIN_STEPS + self.reference.delay) * problem.dt)
+        space, x = belief.model.space, belief.x
+        soft = SoftLimits(limits, space, x, goal.x, problem.Q, running_cost, tuning.PENALTY, margin)
+        if soft.is_violated(x):
+            record.events.append(OUTSIDE)
         return soft
 
     def _plan(
@@ -205,24 +276,51 @@ class Planner(Part):
         steps: float,
         blocks: int,
     ) -> Plan | None:
-        """Return the best plan, over a shorter horizon if none is found for this one."""
-        state, last, x, dt = self.state, self.state.plan, problem.belief.x, problem.dt
-        model: Model = problem.belief.model
+        """Return the best plan, or None if not even one of a single step is found.
+
+        The first guess is the last plan. If that fails it is the run under the clipped gain K, and
+        with each further failure the horizon is halved.
+        """
         assert self.objective.cost is not None
+        state, model, x = self.state, problem.belief.model, problem.belief.x
         cost, limits = self.objective.cost.frozen(x), problem.limits or open_limits(len(K))
-        steps, state.longest = min(steps, state.longest), tuning.REGROWTH * state.longest
+        steps, last = min(steps, state.longest), state.plan
+        state.longest *= tuning.REGROWTH
         while True:
             lengths = block_lengths(steps, blocks)
             with contextlib.suppress(*FAILED_TRIAL), np.errstate(all="ignore"):
-                course = self.reference.along(lengths, model, problem.steady)
-                task = Task(model, cost, dt, lengths, *course, P, limits, soft)
+                targets, feedforward = self.reference.along(lengths, model, problem.steady)
+                task = Task(model, cost, problem.dt, lengths, targets, feedforward, P, limits, soft)
                 guess = clipped_plan(task, x, K) if last is None else last.shifted(lengths)
                 return best_plan(task, x, guess)
-            if last is None and steps <= 1:
-                return None
-            if last is None:
+            if last is not None:
+                last = None
+            elif steps > 1:
                 steps = state.longest = max(steps / 2, 1.0)
-            last = None
+            else:
+                return None
+
+    def _promises_progress(
+        self, plan: Plan, law: Law, problem: FrozenProblem, steps: float
+    ) -> bool:
+        """Say whether the state moves, and the plan ends well below the least value so far."""
+        first_move = np.abs(plan.states[0] - problem.belief.x).max()
+        moves = first_move * steps > tuning.STANDSTILL * np.abs(problem.error).max()
+        ends_lower = plan.value <= tuning.PLANNED_PROGRESS * self.state.least
+        return bool(law.P is not None and moves and ends_lower)
+
+    def _report(self, plan: Plan | None, stalled: bool, record: StepRecord) -> None:
+        """Record in what the plan falls short."""
+        if plan is None:
+            record.events.append(NO_PLAN)
+        if stalled:
+            record.events.append(TOO_TIGHT)
+        if plan is None:
+            return
+        if plan.excess > KEPT:
+            record.events.append(UNAVOIDABLE)
+        if self.horizon is not None and round(plan.lengths.sum()) < self.horizon:
+            record.events.append(SHORTENED)
 
 
 def _margin(belief: Belief, u: Array, time: float) -> Array:
@@ -232,7 +330,7 @@ def _margin(belief: Belief, u: Array, time: float) -> Array:
     covariance and G the sensitivity of the prediction to the coefficients.
     """
     model, x = belief.model, belief.x
-    variance = 0 * x + belief.variance
+    variance = np.zeros_like(x) + belief.variance
     if belief.posterior is not None:
         with contextlib.suppress(*FAILED_TRIAL):
             G = Rosenbrock(model.jacobian(x, u), time).change(model.parameter_jacobian(x, u))

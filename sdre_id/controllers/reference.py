@@ -56,6 +56,14 @@ class SetPointState:
     searched_at: Array | None = None
 
 
+@dataclass(frozen=True)
+class _Present:
+    """The time `t` of the step under way, and its `model`."""
+
+    t: float
+    model: Model
+
+
 class Reference(Part):
     """Keeps the goal (x_s, u_s) up to date as the target r and the model change.
 
@@ -69,8 +77,9 @@ class Reference(Part):
         self.objective, self.dt, self.delay = objective, clock.dt, clock.delay
         self.state = SetPointState()
         self.schedule: Any = None
-        self._moves = False
-        self._solved_for: Model | None = None
+        self._present: _Present | None = None  # kept only while there is a schedule
+        self._moves = False  # whether the goal of the step under way is a moving one
+        self._solved_for: Model | None = None  # the model to which `state.steady` belongs
 
     def reset(self) -> None:
         """Forget the steady state, and keep the target."""
@@ -90,10 +99,12 @@ class Reference(Part):
         model, self._moves = belief.model, False
         if self.schedule is not None:
             self.aim(self.schedule, model, t)
-            self._now = t, model
-            if belief.usable and (course := self._course(np.array([0, RATE_STEP]))) is not None:
+            self._present = _Present(t, model)
+            course = self._course(np.array([0, RATE_STEP])) if belief.usable else None
+            if course is not None:
                 record.target = self.state.target
-                return self._moving(belief, course[0], course[1], record)
+                rate = (course[1] - course[0]) / (RATE_STEP * self.dt)
+                return self._moving_goal(belief, course[0], rate, record)
         state = self.state
         if model is not self._solved_for:
             record.target = state.target = _checked(state.target, model)
@@ -105,7 +116,8 @@ class Reference(Part):
         record.target = state.target
         if state.steady is not None:
             record.diagnostics["target_miss"] = state.steady.miss
-            record.events += filter(None, [state.event])
+            if state.event:
+                record.events.append(state.event)
         return state.steady
 
     def comoving(self, problem: FrozenProblem) -> FrozenProblem:
@@ -113,78 +125,91 @@ class Reference(Part):
         if not self._moves:
             return problem
         belief, goal = problem.belief, problem.steady
-        model: Any = Disturbed(
-            belief.model, Anchor(goal.x, goal.u, 0 * goal.x, [belief.model.time] * 2)
-        )
+        anchor = Anchor(goal.x, goal.u, np.zeros_like(goal.x), [belief.model.time] * 2)
+        model: Any = Disturbed(belief.model, anchor)
         return replace(problem, belief=replace(belief, model=model))
 
-    def resolved(self, steps: float) -> float | None:
+    def preview_steps(self, steps: float) -> float | None:
         """Return how many of the next `steps` a plan's few blocks can follow the target over.
 
-        Returns None if the target doesn't move in that time, other than by a jump.
+        Over `LOOKS` even samples of that time, the target's second differences are at most `TURN`
+        of its first. Returns None if it doesn't move in that time, other than by a jump.
         """
-        if (course := self._course(np.linspace(0, steps, LOOKS))) is None:
+        course = self._course(np.linspace(0, steps, LOOKS))
+        if course is None:
             return None
-        first, second = (np.linalg.norm(np.diff(course, order, axis=0)) for order in (1, 2))
+        first = np.linalg.norm(np.diff(course, axis=0))
+        second = np.linalg.norm(np.diff(course, 2, axis=0))
         if second <= TURN * first or steps <= SHORTEST_PLAN:
             return steps
-        steps = max(steps * min(TURN * first / second, 1 - TURN), SHORTEST_PLAN)
-        return self.resolved(steps) or steps
+        shorter = max(steps * min(TURN * first / second, 1 - TURN), SHORTEST_PLAN)
+        return self.preview_steps(shorter) or shorter
 
     def along(self, lengths: Array, model: Model, goal: SteadyState) -> tuple[Array, Array]:
         """Return a `Task`'s targets, (N + 1, n), and feedforward, (N, m), for its `lengths`, (N,).
 
-        The goal moves along with the target, and its input changes by least squares to keep up.
+        The goal moves along with the target. In each block its input changes by the least-squares
+        solution of B δu = x' − f(x, u_s), to keep up.
         """
         ends, N = lengths.cumsum(), len(lengths)
-        steps = np.r_[0, np.column_stack([ends - (lengths - 1) / 2, ends]).ravel()]
+        middles = ends - (lengths - 1) / 2  # of the samples that each block leads to
+        steps = np.r_[0, np.column_stack([middles, ends]).ravel()]
         course, inputs = self._course(steps), np.tile(goal.u, (N, 1))
         if course is None:
             course = np.broadcast_to(goal.x, (len(steps), len(goal.x)))
             if not model.depends_on_time:
                 return course[: N + 1], inputs
-        path = self._completed(goal.x + course[::2] - course[0], steps[::2] * self.dt, model, goal)
-        for k, (s, end) in enumerate(zip(lengths, ends, strict=True)):
-            then, x = model.at(model.time + (end - s / 2) * self.dt), (path[k] + path[k + 1]) / 2
-            lacking = (path[k + 1] - path[k]) / (s * self.dt) - then.f(x, goal.u)
-            inputs[k] += np.linalg.lstsq(then.B(x), lacking)[0]
-        return np.vstack([course[1::2], path[-1]]), inputs
+        at_edges, at_middles = course[::2], course[1::2]
+        path = goal.x + at_edges - course[0]
+        self._fit_unweighted_states(path, np.r_[0, ends] * self.dt, model, goal)
+        for k, (length, end) in enumerate(zip(lengths, ends, strict=True)):
+            midway = model.at(model.time + (end - length / 2) * self.dt)
+            x, rate = (path[k] + path[k + 1]) / 2, (path[k + 1] - path[k]) / (length * self.dt)
+            inputs[k] += np.linalg.lstsq(midway.B(x), rate - midway.f(x, goal.u))[0]
+        return np.vstack([at_middles, path[-1]]), inputs
 
-    def _completed(self, path: Array, times: Array, model: Model, goal: SteadyState) -> Array:
-        """Return a path, shape (N + 1, n), whose states without weight fit f = x' at its `times`.
+    def _fit_unweighted_states(
+        self, path: Array, times: Array, model: Model, goal: SteadyState
+    ) -> None:
+        """Change the states without weight in a path, (N + 1, n), to fit f = x' at its `times`.
 
         So a target for a position alone gets its speed. Each pass reaches one derivative further.
         """
         assert self.objective.cost is not None
-        free = np.flatnonzero(self.objective.cost.at(goal.x)[0].diagonal() == 0)
+        Q, _ = self.objective.cost.at(goal.x)
+        free = np.flatnonzero(Q.diagonal() == 0)
         if not len(free) or len(goal.x) > DENSE_UP_TO or len(times) < 3:
-            return path
+            return
         slopes = checks.dense(model.jacobian(goal.x, goal.u))[:, free]
         inverse = np.linalg.pinv(np.hstack([slopes, model.B(goal.x)]))[: len(free)]
+        inputs = np.tile(goal.u, (len(path), 1))
         for _ in range(min(len(free), DERIVATIVES)):
             rates = np.gradient(path, times, axis=0, edge_order=2)
-            rates -= model.at(model.time + times).f(path, np.tile(goal.u, (len(path), 1)))
-            path[:, free] += rates @ inverse.T
-        return path
+            residuals = rates - model.at(model.time + times).f(path, inputs)
+            path[:, free] += residuals @ inverse.T
 
     def _course(self, steps: Array) -> Array | None:
         """Return the target so many `steps` after this input begins to act, or None if it stays."""
         if self.schedule is None:
             return None
-        t, model = self._now
+        assert self._present is not None
+        space = self._present.model.space
 
         def read(target: Any) -> Array:
-            return model.space.profile(0 if target is None else target, "target")
+            return space.profile(0 if target is None else target, "target")
 
-        times = t + self.dt * np.r_[0, self.delay + steps]
+        times = self._present.t + self.dt * np.r_[0, self.delay + steps]
         course = preview(lambda t: read(self.schedule(t)), read(self.state.target), times)
         return None if course is None else course[1:]
 
-    def _moving(self, belief: Belief, r: Array, later: Array, record: StepRecord) -> SteadyState:
-        """Return the goal for a target r, shape (n,), that will be `later` after a `RATE_STEP`."""
-        model, cost, rate = belief.model, self.objective.cost, (later - r) / (RATE_STEP * self.dt)
-        assert cost is not None
-        (Q, R), goal = cost.at(r), SteadyState(r, np.zeros(model.inputs), 1.0)
+    def _moving_goal(
+        self, belief: Belief, r: Array, rate: Array, record: StepRecord
+    ) -> SteadyState:
+        """Return the goal closest to the target r, shape (n,), for which f is the `rate` r'."""
+        assert self.objective.cost is not None
+        model = belief.model
+        Q, R = self.objective.cost.at(r)
+        goal = SteadyState(r, np.zeros(model.inputs), miss=1.0)  # if the search fails
         free = open_limits(len(R))  # the plan sees to the limits
         with contextlib.suppress(ConvergenceError):
             goal = steady_state(
@@ -192,8 +217,9 @@ class Reference(Part):
             )
         self.state.steady, self._solved_for, self._moves = goal, None, True
         record.diagnostics["target_miss"] = goal.miss
-        beyond = (goal.u != goal.u.clip(*self.objective.limits or free)).any()
-        record.events += [CANNOT_FOLLOW] * bool(goal.miss >= MISSED or beyond)
+        low, high = self.objective.limits or free
+        if goal.miss >= MISSED or (goal.u != goal.u.clip(low, high)).any():
+            record.events.append(CANNOT_FOLLOW)
         return goal
 
     def _without_model(self, model: Model) -> SteadyState | None:
@@ -208,36 +234,43 @@ class Reference(Part):
         state, cost, dt = self.state, self.objective.cost, self.dt
         assert cost is not None
         target = np.zeros(len(x)) if state.target is None else state.target
-        limits = self.objective.limits
-        driven = model.c is not None and model.c.any()
-        may_idle = limits is None or (np.maximum(limits[0], -limits[1]) <= 0).all()
-        if may_idle and not driven and (state.target is None or not target.any()):
+        if not target.any() and self._rests_at_origin(model):
             state.steady = state.event = None
             return
         Q, R = cost.at(target)
         free = open_limits(len(R))
-        slack = MODEL_ERROR * isinstance(model, Disturbed)
+        slack = MODEL_ERROR if isinstance(model, Disturbed) else 0.0
         search = partial(steady_state, model, target, Q, R, dt=dt, present=x, slack=slack)
         # An estimate that has hardly moved keeps its branch of steady states. One that has moved
         # may have found that branch by mistake, so the search starts afresh.
-        now = model.coefficients
-        if getattr(model, "anchor", None) is not getattr(self._solved_for, "anchor", None):
-            state.searched_at = None
-        warm: dict[str, Any] = {}
-        if now.size and state.searched_at is not None and _near(now, state.searched_at):
-            warm = {"start": state.steady, "tolerance": WARM_TOLERANCE}
+        if self._keeps_branch(model):
+            search_first = partial(search, start=state.steady, tolerance=WARM_TOLERANCE)
         else:
-            state.searched_at = now
+            search_first, state.searched_at = search, model.coefficients
         try:
-            state.steady = search(limits or free, **warm)
-            miss = state.steady.miss
-            state.event = (
-                None if miss <= REPORTED_MISS else NEARLY if miss < MISSED else OUT_OF_REACH
-            )
+            state.steady = search_first(self.objective.limits or free)
+            state.event = _miss_event(state.steady.miss)
         except ConvergenceError:
-            state.steady, state.event = SteadyState(target, np.zeros(len(R)), 1.0), NO_STEADY_STATE
+            state.steady = SteadyState(target, np.zeros(len(R)), miss=1.0)
+            state.event = NO_STEADY_STATE
             with contextlib.suppress(ConvergenceError):
                 state.steady = search(free)
+
+    def _rests_at_origin(self, model: Model) -> bool:
+        """Say whether x = 0 and u = 0 are a steady state that the limits allow."""
+        driven = model.c is not None and model.c.any()
+        limits = self.objective.limits
+        may_idle = limits is None or ((limits[0] <= 0) & (limits[1] >= 0)).all()
+        return bool(may_idle and not driven)
+
+    def _keeps_branch(self, model: Model) -> bool:
+        """Say whether the model has the same disturbance, and nearly the last search's μ."""
+        now, then = model.coefficients, self.state.searched_at
+        same_anchor = getattr(model, "anchor", None) is getattr(self._solved_for, "anchor", None)
+        if not same_anchor or then is None or not now.size:
+            return False
+        tolerance = SAME_BRANCH * np.abs(then) + COEFFICIENT_FLOOR * np.abs(then).max()
+        return bool((np.abs(now - then) <= tolerance).all())
 
     def resume(self, model: Model) -> None:
         """Note that a restored steady state belongs to this model."""
@@ -256,6 +289,7 @@ def _checked(target: Any, model: Model) -> Array | None:
     return target
 
 
-def _near(now: Array, then: Array) -> bool:
-    size = np.abs(then)
-    return bool((np.abs(now - then) <= SAME_BRANCH * size + COEFFICIENT_FLOOR * size.max()).all())
+def _miss_event(miss: float) -> str | None:
+    if miss <= REPORTED_MISS:
+        return None
+    return NEARLY if miss < MISSED else OUT_OF_REACH

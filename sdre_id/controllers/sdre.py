@@ -99,23 +99,22 @@ class SDREController(Feedback):
         return cls(problem.model, **options)
 
     def __repr__(self) -> str:
-        cost = f"{self.objective.cost}, " if self.objective.cost else ""
+        shown = [str(self.objective.cost)] if self.objective.cost else []
         if self.limits is not None:
             low, high = (np.array2string(bound, threshold=4, edgeitems=1) for bound in self.limits)
-            cost += f"limits = ({low}, {high}), "
-        cost += "state limits, " * bool(self.state_limits)
-        cost += f"horizon = {self.planner.horizon}, " * bool(self.planner.horizon)
-        cost += f"delay = {self.delay}, " * bool(self.delay)
-        return f"{type(self).__name__}({cost}dt = {self.dt:g}, law = {self.design.law!r})"
+            shown.append(f"limits = ({low}, {high})")
+        if self.state_limits is not None:
+            shown.append("state limits")
+        if self.planner.horizon is not None:
+            shown.append(f"horizon = {self.planner.horizon}")
+        if self.delay:
+            shown.append(f"delay = {self.delay}")
+        shown += [f"dt = {self.dt:g}", f"law = {self.design.law!r}"]
+        return f"{type(self).__name__}({', '.join(shown)})"
 
 
 def settings(problem: Problem) -> dict[str, Any]:
     """Return what any controller may know of a problem."""
     check_problem(problem)
-    shared = {
-        "Q": problem.Q,
-        "R": problem.R,
-        "dt": problem.dt,
-        "state_limits": problem.state_limits,
-    }
-    return shared | {"target": problem.target, "limits": problem.limits, "delay": problem.delay}
+    names = "Q", "R", "dt", "target", "limits", "state_limits", "delay"
+    return {name: getattr(problem, name) for name in names}

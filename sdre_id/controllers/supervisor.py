@@ -13,7 +13,7 @@ from .memory import Part
 from .model_free import model_free_law
 from .monitor import Monitor, Signs
 from .record import StepRecord
-from .review import NO_GAIN, review
+from .review import NO_GAIN, UNCERTAIN, review
 from .rivals import Rival, Rivals
 
 
@@ -188,7 +188,9 @@ def _act(takeover: Takeover, problem: FrozenProblem) -> Law:
     takeover.expected = e + Rosenbrock(problem.A, problem.dt).change(problem.A @ e + problem.B @ v)
     takeover.age += 1
     event = f"{takeover.reason}, so {rival.name} was used."
-    return Law(problem.steady.u + v, rival.K, rival.P, event=event, planned=rival.P is not None)
+    planned, trusted = rival.P is not None, takeover.reason != UNCERTAIN
+    u = problem.steady.u + v
+    return Law(u, rival.K, rival.P, event=event, planned=planned, trusted=trusted)
 
 
 def _renewed(law: Rival, problem: FrozenProblem) -> Rival:

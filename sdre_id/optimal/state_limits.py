@@ -9,6 +9,10 @@ from ..checks import Array, Matrix
 from ..errors import InputError
 from ..models import Space
 from .limits import Limits, could_be_ranges
+from .tuning import KEPT
+
+LEAST_UNIT = 1e-3
+"""The share of a bound's size that is its unit if the state and the target both lie on it."""
 
 
 def read_state_limits(limits: Any, space: Space) -> Limits | None:
@@ -41,6 +45,7 @@ def _could_be_ranges(limits: Any) -> bool:
 
 
 def _side(given: Any, free: float, space: Space) -> Array:
+    """Return one side's bounds, shape (n,), with the infinity `free` where none is given."""
     bound, parts = np.full(space.size or 0, free), [(slice(None), given)]
     if hasattr(given, "keys") and space.named:
         parts = [(space.field(name).states, value) for name, value in given.items()]
@@ -63,6 +68,10 @@ class SoftLimits:
     It is measured in the group's `unit`: how far the `target` is from the bound or from the state
     x, whichever is more. One unit then costs `strength` times the `running` cost plus its own.
     The `margin`, shape (n,), is what an uncertain model has to keep clear as well.
+
+    Attributes:
+        index, sign, bound, margin, group: For each finite bound. The sign of a lower one is −1.
+        starts, unit, weight: For each group. `starts` has the place of its first bound.
     """
 
     def __init__(
@@ -77,20 +86,29 @@ class SoftLimits:
         margin: Array | None = None,
     ) -> None:
         bounds, n = np.array([-limits[0], limits[1]]), len(x)
-        side, self.index = np.isfinite(bounds).nonzero()
+        side, self.index = np.isfinite(bounds).nonzero()  # side 0 is low, and side 1 is high
         self.sign, self.bound = 2.0 * side - 1, bounds[side, self.index]
-        owner = (space.owner if space.axes else np.arange(n))[self.index] + n * side
-        _, self.starts, self.group = np.unique(owner, return_index=True, return_inverse=True)
-        half = bounds.sum(axis=0) / 2
-        self.margin = np.minimum(0 * x if margin is None else margin, half)[self.index]
+        field = space.owner if space.axes else np.arange(n)
+        label = field[self.index] + n * side
+        _, self.starts, self.group = np.unique(label, return_index=True, return_inverse=True)
+        half_range = bounds.sum(axis=0) / 2  # wider margins would leave no state between them
+        self.margin = np.minimum(0.0 if margin is None else margin, half_range)[self.index]
+        self.unit = self._units(x, target)
+        self.weight = strength * (running / self.unit**2 + self._own_weights(Q))
 
-        room = np.minimum.reduceat(np.abs(self.beyond(target)), self.starts)
-        unit = np.maximum(room, np.maximum.reduceat(np.abs(x - target)[self.index], self.starts))
-        size = np.maximum.reduceat(np.abs(self.bound), self.starts)
-        self.unit = np.maximum(unit, 1e-3 * size) + ((unit == 0) & (size == 0))
-        own = np.add.reduceat((diagonal := Q.diagonal())[self.index], self.starts)
-        own[own == 0] = diagonal.max() or 1.0
-        self.weight = strength * (running / self.unit**2 + own)
+    def _units(self, x: Array, target: Array) -> Array:
+        """Return each group's unit of excess, which is 1 if nothing gives it a size."""
+        to_bound = np.minimum.reduceat(np.abs(self.beyond(target)), self.starts)
+        to_state = self.largest(np.abs(x - target)[self.index])
+        least = LEAST_UNIT * self.largest(np.abs(self.bound))
+        unit = np.maximum(np.maximum(to_bound, to_state), least)
+        return np.where(unit == 0, 1.0, unit)
+
+    def _own_weights(self, Q: Matrix) -> Array:
+        """Return each group's sum of Q's diagonal, or the largest entry if that sum is zero."""
+        diagonal = Q.diagonal()
+        weights = np.add.reduceat(diagonal[self.index], self.starts)
+        return np.where(weights == 0, diagonal.max() or 1.0, weights)
 
     def beyond(self, x: Array) -> Array:
         """Return by how much states, shape (..., n), pass each bound. It is negative inside."""
@@ -103,3 +121,7 @@ class SoftLimits:
     def excess(self, x: Array) -> Array:
         """Return s, shape (..., groups), for states of shape (..., n)."""
         return np.maximum(self.largest(self.beyond(x)), 0)
+
+    def is_violated(self, x: Array) -> bool:
+        """Say whether any of the states, shape (..., n), passes a bound by over `KEPT` units."""
+        return bool((self.excess(x) > KEPT * self.unit).any())
