@@ -153,15 +153,14 @@ def compare(runs, title, seed):
         ),
     } | {AGENTS[agent]: policy_costs(group, seed) for agent, group in runs.items()}
 
-    def cell(values):
-        spread = f" ± {values.std(ddof=1):.2g}" if len(values) > 1 else ""
-        return f"{values.mean():#.4g}{spread}"
+    positive = draw(seed)[:, 2] > 0
 
     def row(name, J):
-        ratios = J / reference
-        return name, cell(J.mean(axis=1)), *np.quantile(ratios, [0.5, 0.99])
+        each = ", ".join(f"{mean:.4g}" for mean in J.mean(axis=1).round(2)) if len(J) > 1 else ""
+        means = J.mean(), J[:, positive].mean(), J[:, ~positive].mean()
+        return name, *means, each, *np.quantile(J / reference, [0.5, 0.99])
 
-    header = [title, "mean cost", "over SDRE: median", "99th percentile"]
+    header = ["", "mean cost", "b > 0", "b < 0", "each seed", "median ratio", "99th percentile"]
     table(title, header, (row(name, J) for name, J in costs.items()))
 
 

@@ -125,7 +125,8 @@ plt.show()
 # | leaves you with | an equation with error bars | a policy |
 #
 # The manual's head-to-head page adds noise, other values of $\mu$, and a library with a term
-# missing.
+# missing. Its HypeRL page tests whether a hypernetwork does better than plain TD3 that is told
+# $\mu$. On an oscillator with three parameters, it doesn't.
 #
 # ## Exercises
 #
