@@ -10,7 +10,8 @@ from .task import Block, Task
 from .tuning import CONTRACTION, PLAN_ITERATIONS, PLAN_TOLERANCE
 from .window import Window
 
-ROUNDING = 1e-8  # of the states, below which a plan can't be told to move
+ROUNDING = 1e-8
+"""The share of the states' size below which a plan can't be told to move."""
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,11 @@ class Plan:
 
     def shifted(self, lengths: Array) -> "Plan":
         """Return this plan as seen one step later, on blocks of other `lengths`."""
-        old, new = ((s.cumsum() - s / 2) for s in (self.lengths, lengths))
-        places = np.interp(new + 1, old, np.arange(len(old)))
-        weights = np.maximum(0, 1 - np.abs(places[:, None] - np.arange(len(old))))
+        old_middles = self.lengths.cumsum() - self.lengths / 2
+        new_middles = lengths.cumsum() - lengths / 2 + 1
+        blocks = np.arange(len(old_middles))
+        places = np.interp(new_middles, old_middles, blocks)
+        weights = np.maximum(0, 1 - np.abs(places[:, None] - blocks))  # linear interpolation
         return Plan(lengths, weights @ self.states, weights @ self.inputs)
 
 
@@ -47,14 +50,18 @@ def block_lengths(steps: float, most: int) -> Array:
 
 
 def clipped_plan(task: Task, x: Array, K: Array) -> Plan:
-    """Return a first guess: where the clipped law v = −Ke, with K (m, n), leads from x (n,)."""
+    """Return a first guess: where the clipped law v = −Ke, with K (m, n), leads from x (n,).
+
+    Like the predicted law, it acts on the error that it leads to, here in the middle of a block.
+    """
     states, inputs = [], []
-    for k, (s, u) in enumerate(zip(task.lengths, task.feedforward, strict=True)):
-        block, e, h = Block(task, k, x, u), x - task.targets[k], (s + 1) / 2 * task.dt
+    for k, (length, u) in enumerate(zip(task.lengths, task.feedforward, strict=True)):
+        block = Block(task, k, x, u)
         J, B, f = block.model.jacobian(x, u), block.model.B(x), block.model.f(x, u)
+        e, h = x - task.targets[k], (length + 1) / 2 * task.dt
         e = e + solve_closed_loop(J, B, K, h * (f - B @ (K @ e)), h)
         inputs.append((u - K @ e).clip(*task.limits))
-        mean, change = block.step(0 * x, f + B @ (inputs[-1] - u))
+        mean, change = block.step(np.zeros_like(x), f + B @ (inputs[-1] - u))
         states.append(x + mean)
         x = x + change
     return Plan(task.lengths, np.array(states), np.array(inputs))
@@ -66,23 +73,23 @@ def best_plan(task: Task, x: Array, plan: Plan) -> Plan:
     The states are unknowns beside the inputs, so an unstable model can't run away from a guess.
     Raises `numpy.linalg.LinAlgError` if the steps don't settle.
     """
-    fraction, last = 1.0, np.inf
+    target, fraction, last_move = task.targets[-1], 1.0, np.inf
     for _ in range(PLAN_ITERATIONS):
         window = Window(task, range(len(task.lengths)), x[:, None], plan.states, plan.inputs)
-        inputs, w = window.solve(), window.w
+        solution = window.solve()
+        w = solution.w
         states = np.array([mean @ w[: mean.shape[1]] for mean in window.means])
-        moved = np.abs(states - plan.states).max()
-        error = max(
-            np.abs(x - task.targets[-1]).max(), np.abs(plan.states - task.targets[-1]).max()
-        )
-        if moved <= PLAN_TOLERANCE * error + ROUNDING * np.abs(x).max():
-            value = float(w @ window.final @ w)
-            return Plan(task.lengths, states, inputs, value, window.cost, window.excess)
-        if not moved < np.inf:
+        move = np.abs(states - plan.states).max()
+        error = max(np.abs(x - target).max(), np.abs(plan.states - target).max())
+        if move <= PLAN_TOLERANCE * error + ROUNDING * np.abs(x).max():
+            value, inputs = float(w @ window.final @ w), solution.inputs
+            return Plan(task.lengths, states, inputs, value, solution.cost, solution.excess)
+        if not np.isfinite(move):
             break
-        fraction = min(1.0, error / moved, 1.0 if moved < CONTRACTION * last else fraction / 2)
-        fraction = fraction or 1.0
+        # Take less of a step that fails to contract, and move no farther than the error.
+        fraction = 1.0 if move < CONTRACTION * last_move else fraction / 2
+        fraction = min(fraction, error / move) if error else 1.0
         states = plan.states + fraction * (states - plan.states)
-        inputs = plan.inputs + fraction * (inputs - plan.inputs)
-        plan, last = Plan(task.lengths, states, inputs), moved
+        inputs = plan.inputs + fraction * (solution.inputs - plan.inputs)
+        plan, last_move = Plan(task.lengths, states, inputs), move
     raise np.linalg.LinAlgError("The plan did not settle.")

@@ -23,7 +23,8 @@ from .window import Remainder, Window
 BLOWN_UP = 1e100
 """A cost beyond which a run is given up, well before its squares overflow."""
 
-LEAST_DAMPING = 1e-8  # keeps the programmes definite if R is zero
+LEAST_DAMPING = 1e-8
+"""The damping that keeps the programmes definite if R is zero."""
 
 
 @dataclass(frozen=True)
@@ -92,9 +93,8 @@ class Shooting:
         """Return a run's cost with the penalty."""
         if (soft := self.task.soft) is None:
             return run.cost
-        return run.cost + self.task.dt * float(
-            (soft.excess(run.states[1:]) ** 2 @ soft.weight).sum()
-        )
+        penalties = soft.excess(run.states[1:]) ** 2 @ soft.weight
+        return run.cost + self.task.dt * float(penalties.sum())
 
     def sweep(
         self, run: Run, damping: float = 0.0, length: int = WINDOW, costate: Array | None = None
@@ -103,30 +103,33 @@ class Shooting:
 
         `costate`, shape (n,), is the gradient of a cost that follows the run, if there is one.
         """
-        task, W, (T, m), reached = self.task, self._basis(run), run.inputs.shape, run.states[1:]
+        task, W, reached = self.task, self._basis(run), run.states[1:]
+        T, m = run.inputs.shape
+        r = W.shape[1]
         points = reached if task.euler else (run.states[:-1] + reached) / 2
-        changes, gains = np.zeros((T, m)), np.zeros((T, m, W.shape[1]))
+        changes, gains = np.zeros((T, m)), np.zeros((T, m, r))
         costates, promise = np.full(run.states.shape, np.nan), 0.0
-        rest = None if costate is None else Remainder(costate, 0 * W.T @ W, W)
+        rest = None if costate is None else Remainder(costate, np.zeros((r, r)), W)
         error = reached[-1] - task.targets[-1]
         costates[-1] = 0 if task.terminal is None else 2 * (task.terminal @ error)
         try:
             for j in reversed(range(0, T, length)):
                 steps, start = range(j, min(j + length, T)), np.column_stack([run.states[j], W])
                 window = Window(task, steps, start, points, run.inputs, reached, rest)
-                inputs = window.solve((damping + LEAST_DAMPING) * task.dt * self.effort)
-                gains[steps], rest = window.feedback(W)
-                changes[steps], costates[j] = inputs - run.inputs[steps], rest.costate
-                promise += window.H[0, 0] + window.penalty_before - window.cost
+                solution = window.solve((damping + LEAST_DAMPING) * task.dt * self.effort)
+                gains[steps], rest = window.feedback(solution, W)
+                changes[steps] = solution.inputs - run.inputs[steps]
+                costates[j] = rest.costate
+                promise += solution.guess_cost - solution.cost
         except np.linalg.LinAlgError:  # S overflows on a long run that the inputs can't stabilise
-            return Policy(run, length, 0 * changes, np.zeros(gains.shape), W, costates, np.inf)
+            return Policy(run, length, np.zeros((T, m)), np.zeros((T, m, r)), W, costates, np.inf)
         return Policy(run, length, changes, gains, W, costates, promise)
 
     def descend(self, run: Run, rtol: float, iterations: Iterable[int]) -> Policy:
         """Improve a run until a sweep promises under `rtol` of its cost, or `iterations` end."""
         policy, damping = self.sweep(run), 0.0
         for _ in iterations:
-            if not rtol * self.merit(run) < policy.promise < np.inf:
+            if not np.isfinite(policy.promise) or policy.promise <= rtol * self.merit(run):
                 break
             run, alpha = self._line_search(policy)
             if alpha == 1:
@@ -148,8 +151,13 @@ class Shooting:
         return run, 0.0
 
     def _basis(self, run: Run) -> Array:
-        """Return orthonormal directions, shape (n, r), in which inputs and the run go."""
-        (T, m), n, model = run.inputs.shape, run.states.shape[1], self.task.model
+        """Return orthonormal directions, shape (n, r), in which inputs and the run go.
+
+        About half span the rational Krylov space of B, with the Jacobians along the run. The rest
+        are states of the run, most of them from its start.
+        """
+        T, m = run.inputs.shape
+        n, model = run.states.shape[1], self.task.model
         if n <= BASIS:
             return np.eye(n)
         W, block = np.empty((n, 0)), model.B(run.states[0])

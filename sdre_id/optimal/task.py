@@ -65,7 +65,7 @@ class Block:
 
     def step(self, w: Array, g: Array | float = 0, transpose: bool = False) -> tuple[Array, Array]:
         """Return the mean and the last w, for w and g of shape (n,) or (n, columns)."""
-        side = -self._rate * w - g
+        side = -self._rate * w - g  # the factors are those of J − I/(γh)
         first = self._factors.solve(side, transpose)
         if self._euler:
             return first, first

@@ -10,7 +10,7 @@ look-ahead is one window (`receding`). A whole run is a chain of them (`shooting
 hands the one before its cost as a quadratic function of ξ. That is linear in the horizon.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,13 +19,15 @@ from scipy.sparse.linalg import LinearOperator
 from ..checks import Array
 from .limits import narrowed
 from .quadratic import minimise_quadratic
+from .state_limits import SoftLimits
 from .task import Block, Task
 from .tuning import MARGIN_STEPS, NEAR_LIMIT, NO_FEEDBACK, ROUNDS
 
 NEGLIGIBLE = 1e-6
 """The relative eigenvalue of a Gram matrix below which its direction is left out."""
 
-ROUNDING = 1e-6  # of a state limit's unit
+ROUNDING = 1e-6
+"""The excess, in a state limit's unit, that doesn't count as breaking it."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,51 @@ class Remainder:
     W: Array
 
 
+@dataclass(frozen=True)
+class _Constraints:
+    """The state limits in a programme: `rows`[i]·w ≤ s[`slack`[i]], at the cost Σ `weights` s².
+
+    Row i is the bound `bounds`[i] of the `SoftLimits`, at the window's point `points`[i].
+    """
+
+    rows: Array
+    slack: Array
+    weights: Array
+    points: Array
+    bounds: Array
+
+    @classmethod
+    def none(cls, size: int) -> "_Constraints":
+        """Return no constraints on a w of this size."""
+        empty = np.zeros(0, int)
+        return cls(np.zeros((0, size)), empty, np.zeros(0), empty, empty)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A window's best step for ξ = 0.
+
+    Attributes:
+        inputs: The changed inputs, shape (blocks, m).
+        w, slacks, cost: The minimiser, the excesses s that it allows, and its cost with penalty.
+        H, C, constraints: The programme in (w, s). C has a row for each δu, then for each limit.
+        multipliers: One for each row of C, which is zero where it is not active.
+        guess_cost: The cost with penalty of the guess, δu = 0.
+        excess: The largest excess over the state limits, in their units.
+    """
+
+    inputs: Array
+    w: Array
+    slacks: Array
+    cost: float
+    H: Array
+    C: Array
+    constraints: _Constraints
+    multipliers: Array
+    guess_cost: float
+    excess: float = 0.0
+
+
 class Window:
     """The `blocks` of a task, linearised at their mean `states` (N, n) and `inputs` (N, m).
 
@@ -45,8 +92,9 @@ class Window:
     inputs: the step mends that too. Without a `remainder`, the task's terminal cost follows.
 
     Attributes:
-        means, samples, ends: Each block's mean state, its y and its last state, as matrices on the
-            leading entries of w.
+        first: The place in w of the first δu, which is 1 + r.
+        means, samples, ends: Each block's mean state, the `Task`'s y and its last state, each as a
+            matrix that multiplies the leading entries of w. Column 0 is the constant part.
         H: The cost without the penalty. `final` is the part of it that follows the window.
     """
 
@@ -61,42 +109,54 @@ class Window:
         remainder: Remainder | None = None,
     ) -> None:
         self.task, self.blocks, self.remainder = task, blocks, remainder
-        self.inputs, (n, self.first), m = inputs[blocks], start.shape, inputs.shape[1]
+        self.inputs = inputs[blocks]
+        n, self.first = start.shape
         size = self.first + self.inputs.size
-        self.H, x = np.zeros((size, size)), np.zeros((n, size), order="F")
-        x[:, : self.first] = start
+        self.H = np.zeros((size, size))
         self.steps: list[Block] = []
-        self.means, self.samples, self.ends = [], [], []
-        for k, width in zip(blocks, range(self.first + m, size + 1, m), strict=True):
-            z, u, s = states[k], inputs[k], task.lengths[k]
+        self.means: list[Array] = []
+        self.samples: list[Array] = []
+        self.ends: list[Array] = []
+        x = np.zeros((n, size), order="F")  # the state between blocks is x @ w
+        x[:, : self.first] = start
+        m, width = inputs.shape[1], self.first
+        for k in blocks:
+            width += m  # later inputs have had no effect yet
+            z, u, length = states[k], inputs[k], task.lengths[k]
+            # Around z, the model is (x − z)' = J (x − z) + g w, with g w = f(z, u) + B δu.
             block, g = Block(task, k, z, u), np.zeros((n, width), order="F")
-            g[:, -m:] = block.model.B(z)
             g[:, 0] = block.model.f(z, u) if reached is None else 0
+            g[:, -m:] = block.model.B(z)
             x[:, 0] -= z
-            mean, end = block.step(x[:, :width], g)  # later inputs have had no effect yet
-            mean[:, 0], end[:, 0] = mean[:, 0] + z, end[:, 0] + z
+            mean, end = block.step(x[:, :width], g)
+            mean[:, 0], end[:, 0] = mean[:, 0] + z, end[:, 0] + z  # for Euler they are one array
             if reached is not None:
                 end[:, 0] = reached[k]
             x[:, :width] = end
+            y = end if length == 1 else mean + (end - mean) / length
             self.steps.append(block)
             self.means.append(mean)
+            self.samples.append(y)
             self.ends.append(end)
-            self.samples.append(y := end if s == 1 else mean + (end - mean) / s)
             self._add_running_cost(k, y, u)
         self.final = self._final_cost(x)
         self.H += self.final
 
     def _add_running_cost(self, k: int, y: Array, u: Array) -> None:
+        """Add h (eᵀQe + vᵀRv) of block k to H, with e = y − r and v = u + δu − ū."""
         task, width, m = self.task, y.shape[1], len(u)
         h, H = task.dt * task.lengths[k], self.H[:width, :width]
-        (Q, R), e, v = task.cost.at(y[:, 0]), y.copy("F"), np.eye(m, width, width - m)
+        Q, R = task.cost.at(y[:, 0])
+        e = y.copy("F")
         e[:, 0] -= task.targets[k]
+        v = np.eye(m, width, width - m)  # picks this block's δu from w
         v[:, 0] = u - task.feedforward[k]
         H += h * (e.T @ (Q @ e) + v.T @ R @ v)
         if task.cost.varies:
             _add_slope(H, h * task.cost.weights_slope(y[:, 0], e[:, 0], v[:, 0]) @ y[:, 1:])
 
     def _final_cost(self, x: Array) -> Array:
+        """Return the cost after the last state x @ w, as a quadratic form. It overwrites x."""
         if (rest := self.remainder) is None:
             x[:, 0] -= self.task.targets[-1]
             return _quadratic_form(self.task.terminal, x)
@@ -105,122 +165,135 @@ class Window:
         _add_slope(H, rest.costate @ x[:, 1:])
         return H
 
-    def solve(self, damping: Array | None = None) -> Array:
-        """Return the best inputs for ξ = 0, shape (blocks, m). `damping`, (m, m), weighs each δu.
-
-        Afterwards `w` is the answer, `cost` its cost, and `excess` its largest one in units of the
-        state limits. A limit enters the programme only once it is the worst of its group.
-        """
+    def solve(self, damping: Array | None = None) -> Solution:
+        """Return the best step for ξ = 0. A `damping`, (m, m), is added to H for each δu."""
         if damping is not None:
             self.H[self.first :, self.first :] += np.kron(np.eye(len(self.blocks)), damping)
-        self._rows, self._slacks = np.zeros((0, len(self.H))), np.zeros(0, int)
-        self._weights, self.excess, self.penalty_before = np.zeros(0), 0.0, 0.0
         if self.task.soft is None:
-            self._solve()
-        else:
-            self._solve_within_state_limits()
-        (low, high), shape = self.task.limits, self.inputs.shape
-        inputs = (self.inputs + self.w[self.first :].reshape(shape)).clip(low, high)
-        side = self._multipliers[: inputs.size].reshape(shape)  # others test for a limit exactly
-        return np.where(side > 0, high, np.where(side < 0, low, inputs))
+            return self._minimise(_Constraints.none(len(self.H)))
+        return self._solve_within(self.task.soft)
 
-    def _solve_within_state_limits(self) -> None:
-        task, soft = self.task, self.task.soft
-        assert soft is not None
-        s, after = task.lengths[self.blocks], task.lengths.cumsum()[self.blocks]
-        points, steps = self.samples, after - (s - 1) / 2
-        if (s != 1).any():  # a peak may lie between the ends of a long block
-            points, steps, s = points + self.ends, np.r_[steps, after], np.r_[s, s] / 2
-        beyond = np.zeros((len(points), len(soft.index), len(self.H)))
-        for rows, y in zip(beyond, points, strict=True):
-            rows[:, : y.shape[1]] = soft.sign[:, None] * y[soft.index]
+    def _limit_rows(self, soft: SoftLimits) -> tuple[Array, Array, Array]:
+        """Return the state limits at the points where they are checked.
+
+        These are the rows, (points, bounds, len(w)), whose product with w is the excess over a
+        bound with its margin; those margins, (points, bounds); and the weights, (points, groups).
+        """
+        lengths = self.task.lengths[self.blocks]
+        ends = self.task.lengths.cumsum()[self.blocks]
+        points, steps = self.samples, ends - (lengths - 1) / 2
+        if (lengths != 1).any():  # a peak may lie between the ends of a long block
+            points, steps = points + self.ends, np.r_[steps, ends]
+            lengths = np.r_[lengths, lengths] / 2
+        rows = np.zeros((len(points), len(soft.index), len(self.H)))
+        for at_point, y in zip(rows, points, strict=True):
+            at_point[:, : y.shape[1]] = soft.sign[:, None] * y[soft.index]
         margins = np.minimum(steps / MARGIN_STEPS, 1)[:, None] * soft.margin
-        beyond[..., 0] += margins - soft.bound
-        weights = task.dt * s[:, None] * soft.weight
-        self.penalty_before = (weights * soft.largest(beyond[..., 0]).clip(0) ** 2).sum()
+        rows[..., 0] += margins - soft.bound
+        return rows, margins, self.task.dt * lengths[:, None] * soft.weight
 
-        slot = np.arange(weights.size).reshape(weights.shape)[:, soft.group]
-        chosen, self.w = np.zeros(slot.shape, bool), np.eye(1, len(self.H))[0]
-        allowed = -NEAR_LIMIT * soft.unit + 0 * weights
-        for rounds in range(ROUNDS):
-            values = beyond @ self.w
-            worst = soft.largest(values)
-            new = (
-                ((values >= np.maximum(worst, allowed)[:, soft.group]) & ~chosen)
-                .ravel()
-                .nonzero()[0]
-            )
-            if rounds and not len(new):
+    def _solve_within(self, soft: SoftLimits) -> Solution:
+        """Return the best step under state limits, by constraint generation.
+
+        Each group has one slack at each point. A bound enters the programme only once it is the
+        worst of its group and passes that slack, so a field's many bounds cost only a few rows.
+        """
+        rows, margins, weights = self._limit_rows(soft)
+        slack_of = np.arange(weights.size).reshape(weights.shape)[:, soft.group]
+        chosen = np.zeros(slack_of.shape, bool)
+        allowed = np.tile(-NEAR_LIMIT * soft.unit, (len(rows), 1))
+        beyond = rows[..., 0]  # at the guess
+        guess_penalty = (weights * soft.largest(beyond).clip(0) ** 2).sum()
+        for attempt in range(ROUNDS):
+            threshold = np.maximum(soft.largest(beyond), allowed)[:, soft.group]
+            new = np.flatnonzero((beyond >= threshold) & ~chosen)
+            if attempt > 0 and not len(new):
                 break
-            chosen.flat[new[np.unique(slot.flat[new], return_index=True)[1]]] = True
-            used, self._slacks = np.unique(slot[chosen], return_inverse=True)
-            self._rows, self._weights = beyond[chosen], weights.flat[used]
-            allowed = ROUNDING * soft.unit + 0 * weights
-            allowed.flat[used] += self._solve()
-        self._chosen = chosen.nonzero()
-        self.excess = float((soft.largest(beyond @ self.w - margins) / soft.unit).max())
+            _, one_for_each_slack = np.unique(slack_of.flat[new], return_index=True)
+            chosen.flat[new[one_for_each_slack]] = True
+            used, slack = np.unique(slack_of[chosen], return_inverse=True)
+            points, bounds = chosen.nonzero()
+            constraints = _Constraints(rows[chosen], slack, weights.flat[used], points, bounds)
+            solution = self._minimise(constraints)
+            beyond = rows @ solution.w
+            allowed[:] = ROUNDING * soft.unit
+            allowed.flat[used] += solution.slacks
+        excess = float((soft.largest(beyond - margins) / soft.unit).max())
+        return replace(solution, guess_cost=solution.guess_cost + guess_penalty, excess=excess)
 
-    def _solve(self) -> Array:
-        """Solve for δu and one slack s for each group that has rows, with row·w ≤ s. Return s."""
-        first, count, rows = self.first, self.inputs.size, self._rows
-        size = len(self.H) + len(self._weights)
-        H, C = np.zeros((size, size)), np.eye(count + len(rows), size, first)
-        H[: len(self.H), : len(self.H)] = self.H
-        low, high = ((bound - self.inputs).ravel() for bound in self.task.limits)
+    def _minimise(self, constraints: _Constraints) -> Solution:
+        """Minimise over δu and the slacks, within the input limits and these constraints."""
+        first, count, size = self.first, self.inputs.size, len(self.H)
+        rows, weights = constraints.rows, constraints.weights
+        total = size + len(weights)
+        H, C = np.zeros((total, total)), np.eye(count + len(rows), total, first)
+        H[:size, :size] = self.H
+        u_low, u_high = self.task.limits
+        low, high = (u_low - self.inputs).ravel(), (u_high - self.inputs).ravel()
         if len(rows):
-            H[len(self.H) :, len(self.H) :] = np.diag(self._weights)
-            C[count:] = np.hstack([rows, -np.eye(len(self._weights))[self._slacks]])
+            H[size:, size:] = np.diag(weights)
+            C[count:] = np.hstack([rows, -np.eye(len(weights))[constraints.slack]])
             low, high = np.r_[low, np.full(len(rows), -np.inf)], np.r_[high, -rows[:, 0]]
-        w = np.eye(1, size)[0]
-        w[first:], self._multipliers = minimise_quadratic(
+        best = np.zeros(total)
+        best[0] = 1
+        best[first:], multipliers = minimise_quadratic(
             H[first:, first:], H[first:, 0], C[:, first:], low, high
         )
-        self._programme, self.w, self.cost = (H, C), w[: len(self.H)], float(w @ H @ w)
-        return w[len(self.H) :]
+        w, slacks, cost = best[:size], best[size:], float(best @ H @ best)
+        inputs = (self.inputs + w[first:].reshape(self.inputs.shape)).clip(u_low, u_high)
+        # An input at a limit gets exactly that value, since other parts test for equality.
+        side = multipliers[:count].reshape(inputs.shape)
+        inputs = np.where(side > 0, u_high, np.where(side < 0, u_low, inputs))
+        return Solution(inputs, w, slacks, cost, H, C, constraints, multipliers, self.H[0, 0])
 
-    def feedback(self, W: Array) -> tuple[Array, Remainder]:
-        """Return ∂δu/∂ξ, shape (blocks, m, r), and the cost from this window on, after `solve`.
+    def feedback(self, solution: Solution, W: Array) -> tuple[Array, Remainder]:
+        """Return ∂δu/∂ξ at a solution, shape (blocks, m, r), and the cost from this window on.
 
-        The constraints that are active stay so. The costate comes from an adjoint pass on the whole
-        grid, so a poor basis W slows the iteration and doesn't move its end.
+        The constraints that are active stay so, which makes the optimality (KKT) conditions linear
+        in ξ. The costate comes from an adjoint pass on the whole grid, so a poor basis W slows the
+        iteration and doesn't move its end.
         """
-        (H, C), first, count = self._programme, self.first, self.inputs.size
-        active, r = self._multipliers != 0, first - 1
+        H, first, count, r = solution.H, self.first, self.inputs.size, self.first - 1
+        active = solution.multipliers != 0
         low, high = narrowed(self.task.limits, NO_FEEDBACK)
-        active[:count] |= ((self.inputs < low) | (self.inputs > high)).ravel()
-        free = np.flatnonzero(np.r_[[False] * first, ~active[:count], [True] * len(self._weights)])
-        C = C[count:][active[count:]]
-        system = np.zeros((len(free) + len(C),) * 2)
-        system[: len(free), : len(free)] = H[free][:, free]
-        system[len(free) :, : len(free)] = C[:, free]
-        system[: len(free), len(free) :] = C[:, free].T
+        fixed = active[:count] | ((self.inputs < low) | (self.inputs > high)).ravel()
+        free = np.r_[first + np.flatnonzero(~fixed), np.arange(first + count, len(H))]
+        C = solution.C[count:][active[count:]]
+        kkt = np.zeros((len(free) + len(C), len(free) + len(C)))
+        kkt[: len(free), : len(free)] = H[free][:, free]
+        kkt[len(free) :, : len(free)] = C[:, free]
+        kkt[: len(free), len(free) :] = C[:, free].T
         coupling = np.vstack([H[free, 1:first], C[:, 1:first]])
-        solved, gains = -np.linalg.solve(system, coupling), np.zeros((len(H), r))
-        gains[free] = solved[: len(free)]
-        S = H[1:first, 1:first] + coupling.T @ solved
+        sensitivity = -np.linalg.solve(kkt, coupling)
+        S = H[1:first, 1:first] + coupling.T @ sensitivity
+        gains = np.zeros((len(H), r))
+        gains[free] = sensitivity[: len(free)]
         gains = gains[first : first + count].reshape(*self.inputs.shape, r)
-        return gains, Remainder(self._costate(), (S + S.T) / 2, W)
+        return gains, Remainder(self._costate(solution), (S + S.T) / 2, W)
 
-    def _costate(self) -> Array:
+    def _costate(self, solution: Solution) -> Array:
         """Return λ_k = (∂x_{k+1}/∂x_k)ᵀ (λ_{k+1} + ∂cost/∂x_{k+1}) at the start. All s_k are 1."""
-        task, rest, w, last = self.task, self.remainder, self.w, self.ends[-1]
+        task, rest, w, last = self.task, self.remainder, solution.w, self.ends[-1]
         if rest is not None:
             costate = rest.costate + 2 * rest.W @ (rest.S @ (last[:, 1:] @ w[1:] @ rest.W))
         elif task.terminal is not None:
             costate = 2 * (task.terminal @ (last @ w - task.targets[-1]))
         else:
             costate = np.zeros(len(last))
-        forces = np.zeros((len(self.blocks), len(last)))
-        if soft := task.soft:
-            (block, row), multipliers = self._chosen, self._multipliers[self.inputs.size :]
-            np.add.at(forces, (block, soft.index[row]), 2 * soft.sign[row] * multipliers)
+        penalty_slopes = np.zeros((len(self.blocks), len(last)))
+        if (soft := task.soft) is not None:
+            points, bounds = solution.constraints.points, solution.constraints.bounds
+            slopes = 2 * soft.sign[bounds] * solution.multipliers[self.inputs.size :]
+            np.add.at(penalty_slopes, (points, soft.index[bounds]), slopes)
         for j, k in reversed(list(enumerate(self.blocks))):
             y = self.ends[j]
-            slope = 2 * (task.cost.at(y[:, 0])[0] @ (y @ w[: y.shape[1]] - task.targets[k]))
+            Q, _ = task.cost.at(y[:, 0])
+            slope = 2 * (Q @ (y @ w[: y.shape[1]] - task.targets[k]))
             if task.cost.varies:
                 v = self.inputs[j] - task.feedforward[k]
                 slope += task.cost.weights_slope(y[:, 0], y[:, 0] - task.targets[k], v)
-            costate = self.steps[j].step(costate + task.dt * slope + forces[j], transpose=True)[1]
+            after = costate + task.dt * slope + penalty_slopes[j]
+            _, costate = self.steps[j].step(after, transpose=True)
         return costate
 
 
