@@ -8,7 +8,7 @@ import pytest
 
 from sdre_id import Library, OnlineRLController, Problem, Result, Term, problems
 
-VERSION_1 = Path(__file__).parent / "version_1"
+VERSION_1, VERSION_2 = (Path(__file__).parent / f"version_{number}" for number in (1, 2))
 PROBLEM = problems.allen_cahn(15).replace(limits=(-0.8, 0.8), target=0.05, t_end=0.12)
 CONTROLLERS = {
     "online": OnlineRLController.from_problem,
@@ -29,8 +29,11 @@ GROWTH = Problem(
 TRAINING = {"episodes": 6, "warmup": 2, "updates": 2, "parallel": 2, "generated": 4, "trunk": (4,)}
 
 
-def test_a_result_opens_whole():
-    result = Result.load(VERSION_1 / "result.npz")
+@pytest.mark.parametrize(
+    ("folder", "plant"), [(VERSION_1, "unknown"), (VERSION_2, "implicit Euler")]
+)
+def test_a_result_opens_whole(folder, plant):
+    result = Result.load(folder / "result.npz")
     errors = result.states[1:] - result.targets
     costs = 0.01 * ((errors**2).sum(axis=1) / 14 + 0.01 * result.inputs[:, 0] ** 2)
     np.testing.assert_allclose(result.step_costs, costs)
@@ -38,15 +41,16 @@ def test_a_result_opens_whole():
     assert result.terms == list(problems.SEVEN_TERMS)
     assert result.limits.tolist() == [[-0.8], [0.8]]
     assert result.events[0][0] == 0
-    assert "plant: unknown" in str(result)
+    assert f"plant: {plant}" in str(result)
     assert result.diagnostics["saturated"].shape == (12,)
 
 
+@pytest.mark.parametrize("folder", [VERSION_1, VERSION_2])
 @pytest.mark.parametrize("name", CONTROLLERS)
-def test_a_controller_continues(name):
+def test_a_controller_continues(name, folder):
     """Each was saved after the first six steps of the stored result."""
-    result = Result.load(VERSION_1 / "result.npz")
-    controller = CONTROLLERS[name](PROBLEM).restore(VERSION_1 / f"{name}.npz")
+    result = Result.load(folder / "result.npz")
+    controller = CONTROLLERS[name](PROBLEM).restore(folder / f"{name}.npz")
     for k in range(6, 12):
         np.testing.assert_allclose(controller.posterior.mean, result.true_coefficients[k], atol=0.1)
         u = controller.step(result.states[k], applied=result.inputs[k - 1])
