@@ -232,7 +232,7 @@ class Planner(Part):
             P = None
             with contextlib.suppress(RiccatiError):
                 A, B = model.jacobian(goal.x, goal.u), model.B(goal.x)
-                P = self._solver.solve(A, B, problem.Q, problem.R).P
+                P = self._solver.solve(A, B, *self.objective.cost.at(goal.x)).P
             self._goal_value = known = _GoalValue(model, problem.goal, P)
         return fallback if known.P is None else known.P
 
