@@ -229,10 +229,11 @@ class Planner(Part):
         """Return the Riccati solution where a plan should end: that of the goal's Jacobian."""
         model, goal, known = problem.belief.model, problem.steady, self._goal_value
         if known is None or model is not known.model or problem.goal is not known.goal:
-            P = None
+            P, cost = None, self.objective.cost
+            assert cost is not None
             with contextlib.suppress(RiccatiError):
                 A, B = model.jacobian(goal.x, goal.u), model.B(goal.x)
-                P = self._solver.solve(A, B, *self.objective.cost.at(goal.x)).P
+                P = self._solver.solve(A, B, *cost.at(goal.x)).P
             self._goal_value = known = _GoalValue(model, problem.goal, P)
         return fallback if known.P is None else known.P
 
