@@ -12,7 +12,7 @@ ROWS, LATE = 6 * BLOCK, 3 * BLOCK
 """A window has six blocks. Its mean is that of the last three, which a transient has left."""
 
 ROUNDING = 1e-12
-MEDIAN_STEP, MEAN_STEP = 0.954, 1.128  # of |a − b|, for two independent standard normal numbers
+MEDIAN_STEP = 0.954  # of |a − b|, for two independent standard normal numbers
 
 # A least-squares slope is a mean of the rate with parabolic weights, so the mean gets them too.
 _TIMES = np.linspace(-1, 1, 2 * LATE + 1)[1::2]
@@ -82,8 +82,10 @@ class Window:
 
     @property
     def scatter(self) -> Array:
-        """The same from the mean step of the late rows, in which jumps count too."""
-        return np.abs(np.diff(self.states[-LATE:], axis=0)).mean(axis=0) / MEAN_STEP
+        """The late rows' deviation from a straight line, in which rare jumps count too."""
+        late, rows = self.states[-LATE:], np.arange(LATE) - (LATE - 1) / 2
+        slope = rows @ late / (rows @ rows)
+        return np.std(late - np.outer(rows, slope), axis=0, ddof=2)
 
     @cached_property
     def drift(self) -> float:
